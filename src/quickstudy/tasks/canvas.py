@@ -1,6 +1,6 @@
 """Just enough drawing for the tasks to show themselves."""
 
-import math
+from cmath import rect
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ GREEN = (62, 140, 78)
 GREY = (160, 170, 165)
 BLUE = (35, 85, 215)
 RED = (215, 60, 50)
+BLACK = (0, 0, 0)
 GOLD = (245, 190, 40)
 
 
@@ -30,10 +31,20 @@ class Canvas:
     def box(self, x: tuple[float, float], y: tuple[float, float], colour: Colour) -> None:
         self.picture[(x[0] <= self._x) & (self._x < x[1]) & (y[0] <= self._y) & (self._y < y[1])] = colour
 
-    def disc(self, x: float, y: float, radius: float, colour: Colour) -> None:
-        self.picture[(self._x - x) ** 2 + (self._y - y) ** 2 <= radius**2] = colour
+    def disc(self, centre: complex, radius: float, colour: Colour) -> None:
+        self.picture[(self._x - centre.real) ** 2 + (self._y - centre.imag) ** 2 <= radius**2] = colour
 
-    def player(self, x: float, y: float, radius: float, heading: float, colour: Colour) -> None:
+    def player(self, centre: complex, radius: float, heading: float, colour: Colour) -> None:
         """A disc with a dark spot on the side that it faces."""
-        self.disc(x, y, radius, colour)
-        self.disc(x + 0.7 * radius * math.cos(heading), y + 0.7 * radius * math.sin(heading), 0.35 * radius, (0, 0, 0))
+        self.disc(centre, radius, colour)
+        self.disc(centre + rect(0.65 * radius, heading), 0.35 * radius, BLACK)
+
+
+def pitch(length: float, half_width: float, post: float, scale: float) -> Canvas:
+    """Half a soccer pitch, with the goal at x = `length` between y = -`post` and `post`."""
+    canvas = Canvas((-2, length + 3.5), (-half_width - 2, half_width + 2), scale, GREEN)
+    line = 2 / scale
+    canvas.box((length, length + 2.44), (-post, post), GREY)
+    canvas.box((-line, length + line), (-half_width - line, half_width + line), WHITE)
+    canvas.box((0, length), (-half_width, half_width), GREEN)
+    return canvas

@@ -26,7 +26,7 @@ def _walls() -> NDArray[np.bool_]:
     return walls
 
 
-class FourRooms(gym.Env[int, int]):
+class FourRooms(gym.Env):
     """Walk to `goal`, a (row, column), which pays 1. The observation is the walker's index in `cells`."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
@@ -78,5 +78,5 @@ class FourRooms(gym.Env[int, int]):
         for row, column in self.cells:
             canvas.box((column, column + 1), (-row - 1, -row), GOLD if (row, column) == self.goal else WHITE)
         row, column = self.cells[self._here]
-        canvas.disc(column + 0.5, -row - 0.5, 0.35, BLUE)
+        canvas.disc(complex(column + 0.5, -row - 0.5), 0.35, BLUE)
         return canvas.picture
