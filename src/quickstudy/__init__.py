@@ -1,0 +1,10 @@
+"""Deep reinforcement learning that learns soon, on an ordinary CPU. Importing this does not import JAX."""
+
+from quickstudy import tasks
+from quickstudy.agent.agent import Agent, load
+from quickstudy.agent.evaluation import Evaluation, evaluate
+from quickstudy.algorithms import MBPO, SAC
+from quickstudy.envs.find import Environment, Spaces
+from quickstudy.errors import Error
+
+__all__ = ["MBPO", "SAC", "Agent", "Environment", "Error", "Evaluation", "Spaces", "evaluate", "load", "tasks"]

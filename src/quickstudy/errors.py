@@ -12,8 +12,17 @@ class RunError(Error):
     """A fault met while running, as opposed to a call that is refused before any work."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that points from a mistyped name to the nearest known one, or lists them all."""
-    known = list(known)
-    nearest = difflib.get_close_matches(name.lower(), known, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+class Diverged(RunError):
+    """The networks hold values that are not numbers, so their state is not worth saving."""
+
+
+def suggest(name: str, known: Iterable[str], *, or_list: bool = True) -> str:
+    """A sentence that points from a mistyped name to the nearest known one, or else lists them all."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(by_lower_case.values())}." if or_list and by_lower_case else ""
+
+
+def missing_extra(what: str, extra: str) -> Error:
+    return Error(f'{what} needs the extra quickstudy[{extra}]. In a clone, install it with: pip install ".[{extra}]"')

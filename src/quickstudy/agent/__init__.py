@@ -1,0 +1,1 @@
+"""The agent, its loop, its evaluation and its saved file."""

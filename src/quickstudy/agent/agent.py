@@ -1,0 +1,318 @@
+"""The agent: an algorithm, its state and an environment."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from quickstudy import algorithms
+from quickstudy.agent import archive, choosing, interrupts, seeds
+from quickstudy.agent.loop import Loop, Progress, naming
+from quickstudy.agent.progress import Display, say
+from quickstudy.agent.seeds import Stream
+from quickstudy.core import Algorithm, Observation, State
+from quickstudy.envs.actions import bounded
+from quickstudy.envs.codec import Codec, batch
+from quickstudy.envs.find import Environment, Spaces, described
+from quickstudy.envs.games import stacked_frames
+from quickstudy.envs.observations import ImageLayout
+from quickstudy.envs.simulator import Outcome, Simulator
+from quickstudy.errors import Error, RunError
+from quickstudy.settings import whole_number
+
+if TYPE_CHECKING:
+    from quickstudy.agent.engine import Engine
+
+MOST_COPIES = 1_024
+
+
+def open_first(env: Any, images: ImageLayout) -> tuple[list[Simulator], Codec]:
+    """The first copy of an environment, if it is more than its spaces, and their codec."""
+    if isinstance(env, Spaces):
+        return [], Codec(*env, images)
+    simulator = env if isinstance(env, Simulator) else Simulator(described(env))
+    actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
+    return [simulator], Codec(simulator.env.observation_space, actions, images, stacked_frames(simulator.env))
+
+
+def default_algorithm(codec: Codec) -> str:
+    kind = codec.spec(1).kind
+    name = algorithms.DEFAULTS[kind]
+    say(f"Using {name}, the default for {kind} actions.")
+    return name
+
+
+class Agent:
+    """Learns a task, and acts on what it has learned.
+
+    Args:
+        env: A Gymnasium id, "path/to/file.py:Name", a class, a factory, an instance, an `Environment`, or `Spaces`.
+        algorithm: An algorithm or its name. None picks one for the action space.
+        seed: Decides the whole run.
+        copies: How many copies of the environment take steps in turn.
+        images: How observations with three axes are read: "auto", "channels-first", "channels-last" or "flat".
+        device: "cpu" or "gpu". None takes a GPU if JAX has one.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        algorithm: Algorithm | str | None = None,
+        *,
+        seed: int = 0,
+        copies: int = 1,
+        images: ImageLayout = "auto",
+        device: str | None = None,
+    ):
+        seed, copies = whole_number("seed", seed, 0, 2**63), whole_number("copies", copies, 1, MOST_COPIES)
+        chosen = None if algorithm is None else choosing.build(algorithm)
+        simulators, codec = open_first(env, images)
+        chosen = algorithms.resolved(chosen or choosing.build(default_algorithm(codec)), codec.spec(copies))
+        for reading in codec.observations.readings():
+            say(reading)
+        self._assemble(chosen, codec, _with_copies(simulators, copies), seed, copies, device)
+        self._engine.allocate()
+
+    def _assemble(
+        self,
+        algorithm: Algorithm,
+        codec: Codec,
+        simulators: list[Simulator],
+        seed: int,
+        copies: int,
+        device: str | None,
+    ) -> None:
+        from quickstudy.agent.engine import Engine  # JAX loads only now, after every refusal
+
+        self.algorithm = algorithm
+        self._simulators, self._codec = simulators, codec
+        self._environment = simulators[0].description if simulators else Environment(None)
+        self._engine: Engine = Engine(algorithm, codec.spec(copies), seed, device)
+        self._loop = Loop(self._engine, codec)
+        self._predictions = 0
+
+    @property
+    def steps(self) -> int:
+        """Environment steps taken so far."""
+        return self._engine.counters.steps
+
+    @property
+    def observation_space(self) -> Any:
+        return self._codec.observations.space
+
+    @property
+    def action_space(self) -> Any:
+        return self._codec.actions.space
+
+    @property
+    def state(self) -> State:
+        """The algorithm's arrays, to look at. Further learning reuses them, so copy what you keep."""
+        return self._engine.state
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest losses and diagnostics."""
+        return self._engine.metrics()
+
+    def learn(
+        self, steps: int, callback: Callable[[Progress], bool | None] | None = None, *, progress: bool = True
+    ) -> Self:
+        """Takes exactly this many more steps. `callback` is called after each, and stops early by returning False."""
+        steps = whole_number("steps", steps, 0, 2**63)
+        if not self._simulators:
+            raise Error("This agent has no environment. Load it with one, qs.load(path, env), or use act and observe.")
+        shown = Display(self.steps, self.steps + steps) if progress and sys.stderr.isatty() else nullcontext()
+        with shown as display, interrupts.deferred(signal.SIGINT) as interrupted:
+            for _ in range(steps):
+                report = self._loop.step(self._simulators)
+                if display:
+                    display.update(report)
+                verdict = callback(report) if callback else None
+                if interrupted or (isinstance(verdict, bool | np.bool_) and not verdict):
+                    break
+            self._engine.wait()
+        if interrupted:
+            raise KeyboardInterrupt
+        return self
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_mask: Any = None,
+    ) -> tuple[Any, Any]:
+        """The action for one raw observation or for a batch, and the state to pass in next time."""
+        try:
+            rows = self._codec.observations.unbatch(observation)
+            encoded = self._encoded([observation], [action_mask]) if rows is None else self._encoded(rows, action_mask)
+        except RunError as fault:
+            raise Error(f"Cannot predict: {fault}.") from None
+        carry = self._carry(state, episode_start, len(encoded.vector))
+        self._predictions += not deterministic
+        key = seeds.key_data(self._engine.seed, Stream.PREDICT, 0 if deterministic else self._predictions)
+        actions, carry = self._engine.act(encoded, carry, key, explore=not deterministic)
+        if rows is None:
+            return self._codec.actions.decode(actions[0]), None if carry is None else carry[0]
+        return np.array([self._codec.actions.decode(action) for action in actions]), carry
+
+    def _decide(self, observation: Any, mask: Any, carry: Any) -> tuple[Any, Any]:
+        """`predict` for evaluation, where there is never a batch."""
+        encoded, key = self._encoded([observation], [mask]), seeds.key_data(self._engine.seed, Stream.PREDICT)
+        actions, carry = self._engine.act(encoded, self._carry(carry, None, 1), key, explore=False)
+        return self._codec.actions.decode(actions[0]), carry
+
+    def _encoded(self, observations: list[Any], masks: Any) -> Observation:
+        masks = [None] * len(observations) if masks is None else masks
+        if not observations or len(masks) != len(observations):
+            raise RunError(f"the batch has {len(observations)} observations and {len(masks)} action masks")
+        return batch(list(map(self._codec.encode, observations, masks)))
+
+    def _carry(self, state: Any, episode_start: Any, rows: int) -> np.ndarray | None:
+        if not (size := self._engine.plan.carry):
+            return None
+        try:
+            carry = (
+                np.zeros((rows, size), "float32") if state is None else np.array(state, "float32").reshape(rows, size)
+            )
+            carry[np.broadcast_to(np.asarray(episode_start, bool), rows)] = 0
+        except (TypeError, ValueError):
+            raise Error("Pass back the state that predict returned, and one episode_start per observation.") from None
+        return carry
+
+    def act(self, observation: Any, *, action_mask: Any = None) -> Any:
+        """For a loop of your own: the action to try next, exploration included."""
+        self._own_episode(observation, action_mask).action = None
+        self._loop.choose(0)
+        return self._codec.actions.decode(self._loop.episodes[0].action)  # type: ignore[union-attr, arg-type]
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool,
+        *,
+        next_action_mask: Any = None,
+    ) -> None:
+        """For a loop of your own: stores a step, with the action that was really applied, and trains what is due."""
+        episode = self._own_episode(observation, None)
+        with naming(f"step {self.steps + 1}"):
+            applied = self._codec.actions.encode(action)
+        # Going to the simulator's units and back would round the agent's own action.
+        if episode.action is None or not np.array_equal(self._codec.actions.decode(episode.action), action):
+            episode.action = applied
+        self._loop.episodes[0] = None
+        with interrupts.deferred(signal.SIGINT) as interrupted:
+            self._loop.record(
+                0, episode, Outcome(next_observation, reward, bool(terminated), bool(truncated), next_action_mask)
+            )
+        if interrupted:
+            raise KeyboardInterrupt
+
+    def _own_episode(self, observation: Any, mask: Any) -> Any:
+        """The open episode if this is where it stands, and otherwise a new one."""
+        if self._simulators or len(self._loop.episodes) > 1:
+            raise Error("act and observe are for an agent made from qs.Spaces(...) with one copy. Use learn.")
+        choosing.require_code(self.algorithm)
+        with naming(f"step {self.steps + 1}"):
+            seen = self._codec.encode(observation, mask)
+        episode = self._loop.episodes[0]
+        if episode is None or not _same_sight(episode.observation, seen):
+            return self._loop.begin(0, observation, mask)
+        if mask is not None:
+            episode.observation = seen
+        return episode
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes exactly `path`, atomically, with everything needed to go on."""
+        self._save(Path(path), {})
+
+    def _save(self, path: Path, notes: Mapping[str, Any]) -> None:
+        self._engine.require_finite()
+        header = {
+            "algorithm": choosing.describe(self.algorithm),
+            "spaces": self._codec.to_json(),
+            "environment": self._environment.to_json(),
+            "seed": self._engine.seed,
+            "copies": self._engine.spec.copies,
+            "counters": dataclasses.asdict(self._engine.counters),
+            "notes": notes,
+        }
+        archive.write(path, header, self._engine.arrays())
+
+    def _snapshot(self) -> Self:
+        """The agent as it is now, without its memory or its simulators."""
+        other = copy.copy(self)
+        other._engine, other._simulators = self._engine.without_memory(), []
+        other._loop = Loop(other._engine, other._codec)
+        return other
+
+    def close(self) -> None:
+        """Closes the simulators that the agent opened."""
+        for simulator in self._simulators:
+            simulator.close()
+        self._simulators = []
+
+
+def _same_sight(a: Observation, b: Observation) -> bool:
+    return all(map(np.array_equal, (a.vector, *a.images), (b.vector, *b.images)))
+
+
+def _with_copies(simulators: list[Simulator], copies: int) -> list[Simulator]:
+    if not simulators:
+        return []
+    description = simulators[0].description
+    simulators = simulators + [Simulator(description) for _ in range(copies - 1)]
+    if len({id(simulator.env) for simulator in simulators}) < copies:
+        raise Error(f"{copies} copies cannot be made of one instance. Pass the environment's id, class or factory.")
+    return simulators
+
+
+def load(path: str | PathLike[str], env: Any = None, *, algorithm: Any = None, device: str | None = None) -> Agent:
+    """Opens a saved agent. It predicts as it is; with `env`, it goes on learning.
+
+    Nothing that the file names is imported or run. If it was trained with code of yours, pass that as `algorithm`.
+    """
+    return load_with_notes(Path(path), env, algorithm, device)[0]
+
+
+def load_with_notes(path: Path, env: Any, algorithm: Any, device: str | None) -> tuple[Agent, dict[str, Any]]:
+    header, arrays = archive.read(path)
+    try:
+        codec, trained_on = Codec.from_json(header["spaces"]), Environment.from_json(header["environment"])
+        chosen, seed, copies = choosing.revive(header["algorithm"], algorithm), header["seed"], header["copies"]
+    except (KeyError, TypeError, ValueError) as fault:
+        raise archive.damaged(path, f"its header is not understood ({fault!r})") from None
+    simulators = []
+    if isinstance(env, Spaces):
+        codec.require_match(*env)
+    elif env is not None:
+        choosing.require_code(chosen)
+        simulators = [Simulator(trained_on.lend_to(env))]
+        codec.require_match(simulators[0].env.observation_space, simulators[0].env.action_space)
+
+    agent = object.__new__(Agent)
+    agent._assemble(chosen, codec, _with_copies(simulators, copies), seed, copies, device)
+    if not simulators:
+        agent._environment = trained_on
+    try:
+        agent._engine.restore(arrays, header["counters"])
+    except archive.Mismatch as fault:
+        raise Error(
+            f"{path} does not fit {type(chosen).__name__} as given: {fault}. Pass what it was trained with."
+        ) from None
+    return agent, header["notes"]

@@ -1,0 +1,101 @@
+"""From what the user or a file says to an algorithm, and back."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, NoReturn
+
+from quickstudy import algorithms, references
+from quickstudy.core import Algorithm
+from quickstudy.errors import Error, suggest
+from quickstudy.settings import annotations, holds_code
+
+
+class AbsentCode(NamedTuple):
+    """Holds the place of the user's function in an agent that was loaded without it."""
+
+    setting: str
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise Error(
+            f"This agent was trained with your own {self.setting}, and a saved file holds no code. "
+            f"Pass the same one again: qs.load(path, env, algorithm=qs.<Algorithm>({self.setting}=...))."
+        )
+
+
+def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | None = None) -> Algorithm:
+    """`choice` is a name, `file.py:Name`, a class or an instance. Settings win over the recipe."""
+    if isinstance(choice, str):
+        choice = (
+            references.fetch(choice) if ":" in choice or references.names_file(choice) else algorithms.named(choice)
+        )
+    if not isinstance(choice, Algorithm):
+        raise Error(f"{choice!r} is not an algorithm: that needs resolve, plan, init, act and observe. Try qs.SAC().")
+    cls: Any = choice if inspect.isclass(choice) else type(choice)
+    recipes = getattr(cls, "recipes", {})
+    if recipe is not None and recipe not in recipes:
+        raise Error(f"{cls.__name__} has no recipe {recipe!r}. {suggest(recipe, recipes)}")
+    values = {**recipes.get(recipe, {}), **(settings or {})}
+    known = annotations(cls) if values and dataclasses.is_dataclass(cls) else {}
+    for name, value in values.items():
+        if name not in known:
+            raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
+        if isinstance(value, str) and holds_code(cls, name):
+            values[name] = references.fetch(value)
+    if inspect.isclass(choice):
+        return cls(**values)
+    return dataclasses.replace(choice, **values) if values else choice  # type: ignore[type-var]
+
+
+def describe(algorithm: Algorithm) -> dict[str, Any]:
+    """As JSON. Settings that hold code are listed by name alone."""
+    fields = dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ()
+    values = {field.name: getattr(algorithm, field.name) for field in fields if field.init}
+    code = [name for name, value in values.items() if not _is_json(value)]
+    return {
+        "name": algorithms.name_of(algorithm),
+        "class": type(algorithm).__name__,
+        "settings": {name: value for name, value in values.items() if name not in code},
+        "code": code,
+    }
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return not callable(value)
+
+
+def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
+    """The algorithm that a file describes. Its settings win; `given` supplies only code."""
+    if given is None:
+        if saved["name"] is None:
+            raise Error(
+                f"This agent was trained by your own algorithm, {saved['class']}, and a saved file holds no code. "
+                "Pass it again: qs.load(path, algorithm=...)."
+            )
+        return algorithms.named(saved["name"])(
+            **saved["settings"], **{name: AbsentCode(name) for name in saved["code"]}
+        )
+    given = build(given)
+    if type(given).__name__ != saved["class"]:
+        raise Error(f"This agent was trained by {saved['class']}, not {type(given).__name__}. Pass that one.")
+    if not dataclasses.is_dataclass(given):
+        return given
+    absent = {name: AbsentCode(name) for name in saved["code"] if getattr(given, name, None) is None}
+    # JSON has no tuples, and the user's own class may not convert.
+    settings = {name: _tuples(value) for name, value in saved["settings"].items()}
+    return build(given, settings | absent)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def require_code(algorithm: Algorithm) -> None:
+    for value in getattr(algorithm, "__dict__", {}).values():
+        if isinstance(value, AbsentCode):
+            value()

@@ -1,0 +1,91 @@
+"""An algorithm's pure functions as three compiled programs: init, act and advance."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from quickstudy.agent.cache import compiled
+from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
+from quickstudy.errors import Error
+
+
+def _key(data: Array) -> Array:
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def _repeat(phase: Phase, times: Array, state: State, key: Array) -> tuple[State, Metrics]:
+    """Runs a phase in a compiled loop whose length is data, and averages its metrics."""
+    run = jax.jit(phase.run)  # so that asking for its shapes and calling it share one trace
+
+    def once(index: Array, running: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        state, metrics = run(running[0], jax.random.fold_in(key, index))
+        return state, {name: total + metrics[name] / times for name, total in running[1].items()}
+
+    zeros = {name: jnp.zeros((), "float32") for name in run.eval_shape(state, key)[1]}
+    return jax.lax.fori_loop(0, times, once, (state, zeros))
+
+
+class Programs:
+    """Trees cross into a program as flat lists: walking one costs more than a small network's arithmetic."""
+
+    def __init__(self, algorithm: Algorithm, spec: Spec, device: str | None):
+        self.algorithm, self.plan = algorithm, algorithm.plan(spec)
+        try:
+            self.device = jax.devices(device)[0]
+        except RuntimeError:
+            found = sorted({"cpu", jax.default_backend()})
+            raise Error(f"JAX has no device {device!r} here. It has: {', '.join(found)}.") from None
+        self._init = jax.jit(lambda key: algorithm.init(spec, _key(key)))
+        self.template: State = self._init.eval_shape(jax.ShapeDtypeStruct((2,), "uint32"))
+        self.structure = jax.tree.structure(self.template)
+        self.policy_structure = jax.tree.structure(self.template.policy)
+        self.metric_names: list[str] = []  # known once `advance` is traced
+        self._compiled: dict[Any, Callable] = {}
+
+    def _call(self, name: Any, build: Callable[[], Any], *arguments: Any) -> Any:
+        if name not in self._compiled:
+            with jax.default_device(self.device):
+                self._compiled[name] = compiled(build(), *arguments)
+        return self._compiled[name](*arguments)
+
+    def init(self, key: Any) -> list[Array]:
+        return jax.tree.leaves(self._call("init", lambda: self._init, key))
+
+    def act(
+        self, policy: list[Array], carry: Any, observation: Observation, key: Any, explore: bool
+    ) -> tuple[Any, Any]:
+        def act(policy: list[Array], carry: Any, observation: Observation, key: Array) -> tuple[Array, Any]:
+            tree = self.policy_structure.unflatten(policy)
+            return self.algorithm.act(tree, carry, observation, _key(key), explore=explore)
+
+        return self._call((explore, len(observation.vector)), lambda: jax.jit(act), policy, carry, observation, key)
+
+    def advance(self, state: list[Array], steps: Steps, due: Any, key: Any) -> tuple[list[Array], list[Metrics]]:
+        """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused."""
+
+        def advance(state: list[Array], steps: Steps, due: Array, key: Array) -> tuple[list[Array], list[Metrics]]:
+            tree = self.algorithm.observe(self.structure.unflatten(state), steps)
+            reports = []
+            for index, phase in enumerate(self.plan.phases):
+                tree, metrics = _repeat(phase, due[index], tree, jax.random.fold_in(_key(key), index))
+                reports.append(metrics)
+            self.metric_names = [name for report in reports for name in report]
+            return jax.tree.leaves(tree), reports
+
+        return self._call("advance", lambda: jax.jit(advance, donate_argnums=0), state, steps, due, key)
+
+
+_shared = functools.lru_cache(maxsize=16)(Programs)
+
+
+def programs_for(algorithm: Algorithm, spec: Spec, device: str | None) -> Programs:
+    """Agents that differ only in their seed share their programs."""
+    try:
+        hash(algorithm)
+    except TypeError:
+        return Programs(algorithm, spec, device)
+    return _shared(algorithm, spec, device)

@@ -1,0 +1,169 @@
+"""Model-Based Policy Optimisation (Janner et al. 2019): SAC, also trained on short rollouts of a learned model."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+from msgspec import Meta
+
+from quickstudy import settings as s
+from quickstudy.algorithms import sac
+from quickstudy.algorithms.parts import jax, jnp, maths, memory, models, nets
+from quickstudy.core import Array, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.errors import Error
+from quickstudy.settings import doc, settings
+
+
+class Learner(NamedTuple):
+    sac: sac.Learner
+    model: models.Dynamics
+    model_optimiser: nets.Adam
+    trust: Array  # from 0 to 1: how much of the imagined share of a batch is used
+    steps: Array
+
+
+class Memory(NamedTuple):
+    real: memory.Replay
+    imagined: memory.Imagined
+
+
+@settings
+class MBPO(sac.SAC):
+    """Model-Based Policy Optimisation, for continuous actions."""
+
+    real_share: Annotated[s.Share, doc("The share of each batch that is real.")] = 0.5
+    members: Annotated[int, Meta(ge=1, le=100), doc("Networks in the model's ensemble.")] = 4
+    elites: Annotated[s.Count, doc("How many of the best members imagine.")] = 3
+    model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = (64, 64)
+    model_learning_rate: Annotated[s.Positive, doc("Adam's step size for the model.")] = 3e-3
+    model_weight_decay: Annotated[s.NonNegative, doc("Weight decay for the model.")] = 0.0
+    model_batch_size: Annotated[s.Count, doc("Rows per member in each step of a fit.")] = 64
+    refit_every: Annotated[s.Count, doc("Steps between fits. New rollouts follow each.")] = 25
+    epoch_batches: Annotated[s.Count | None, doc("Batches in an epoch. None: a pass over the replay.")] = 25
+    max_epochs: Annotated[s.Count, doc("The most epochs in a fit.")] = 8
+    patience: Annotated[s.Count, doc("Epochs without progress that end a fit.")] = 2
+    improvement: Annotated[s.Share, doc("The relative fall in holdout error that counts as progress.")] = 0.05
+    holdout_share: Annotated[float, Meta(ge=0.001, le=0.5), doc("The share of rows never trained on.")] = 0.1
+    holdout_rows: Annotated[s.Count, doc("The most held-out rows that are scored.")] = 256
+    max_model_error: Annotated[
+        s.Positive | None, doc("Imagined rows fade out as the holdout error nears this share of the variance.")
+    ] = 0.5
+    rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = 1_000
+    rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = 3
+    final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
+    rollout_growth: Annotated[tuple[s.Natural, s.Natural], doc("The steps between which it grows.")] = (20_000, 100_000)
+    rollouts_kept: Annotated[s.Count, doc("How many fits' rollouts are kept.")] = 1
+    reward_fn: Annotated[Any, s.CODE, doc("`(observation, action, next_observation) -> reward`. None: learned.")] = None
+    termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
+
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {
+        "textbook": dict(
+            sac.SAC.recipes["textbook"], real_share=0.5, members=5, elites=5, model_hidden=(200,) * 4,
+            model_learning_rate=1e-3, model_batch_size=64, refit_every=50, epoch_batches=None, max_epochs=20,
+            patience=5, improvement=0.1, holdout_share=0.1, holdout_rows=1_000, max_model_error=None,
+            rollouts=1_000, rollout_length=1, rollouts_kept=1,
+        ),
+        "paper": dict(
+            sac.SAC.recipes["paper"], updates_per_step=20, real_share=0.05, members=7, elites=5,
+            model_hidden=(200,) * 4, model_learning_rate=1e-3, model_weight_decay=5e-5, model_batch_size=256,
+            refit_every=250, epoch_batches=None, max_epochs=1_000, patience=5, improvement=0.01, holdout_share=0.2,
+            holdout_rows=5_000, max_model_error=None, rollouts=100_000, rollout_length=1, rollouts_kept=4,
+        ),
+    }  # fmt: skip
+
+    def __post_init__(self) -> None:
+        if self.elites > self.members:
+            raise Error(f"MBPO: elites={self.elites} is more than members={self.members}. Lower elites.")
+        if self.rollout_growth[0] >= self.rollout_growth[1]:
+            raise Error(f"MBPO: rollout_growth={self.rollout_growth} must be a first step and a later one.")
+        if self.replay_size is not None and self.replay_size < self.holdout_period:
+            raise Error(f"MBPO: replay_size={self.replay_size} leaves no holdout. Use {self.holdout_period} or more.")
+
+    @property
+    def holdout_period(self) -> int:
+        return round(1 / self.holdout_share)
+
+    def resolve(self, spec: Spec) -> Self:
+        if spec.images:
+            raise Error("its model cannot predict images")
+        return super().resolve(spec)
+
+    def plan(self, spec: Spec) -> Plan:
+        first_fit = max(self.warmup, self.holdout_period)
+        phases = (
+            Phase(self.fit_model, 1 / self.refit_every, first_fit),
+            Phase(partial(self.imagine, spec), 1 / self.refit_every, first_fit),
+            Phase(self.update, self.updates_per_step, self.warmup),
+        )
+        return Plan(phases, self.train_every, self.warmup)
+
+    def init(self, spec: Spec, key: Array) -> State:
+        sac_key, model_key = jax.random.split(key)
+        policy, learner, real = super().init(spec, sac_key)
+        model = models.Dynamics.of(spec, self.model_hidden, self.members, self.elites, model_key)
+        optimiser = nets.Adam.of(model.members, self.model_learning_rate, weight_decay=self.model_weight_decay)
+        longest = max(self.rollout_length, self.final_rollout_length or 0)
+        imagined = memory.Imagined.empty(spec, self.rollouts * longest, self.rollouts_kept)
+        return State(policy, Learner(learner, model, optimiser, jnp.float32(0), jnp.int32(0)), Memory(real, imagined))
+
+    def observe(self, state: State, steps: Steps) -> State:
+        policy, learner, real = super().observe(state._replace(memory=state.memory.real), steps)
+        model = learner.model.observe(steps._replace(reward=self.shaped(steps.reward)))
+        learner = learner._replace(model=model, steps=learner.steps + len(steps.reward))
+        return State(policy, learner, state.memory._replace(real=real))
+
+    def fit_model(self, state: State, key: Array) -> tuple[State, Metrics]:
+        how = models.Fitting(
+            self.model_batch_size, self.epoch_batches, self.max_epochs, self.patience, self.improvement,
+            self.holdout_period, self.holdout_rows,
+        )  # fmt: skip
+        old = state.learner
+        model, optimiser, errors, epochs = models.fit(old.model, old.model_optimiser, state.memory.real, how, key)
+
+        # Errors are shares of each target's variance: 0 is perfect, and 1 is no better than its mean.
+        *by_feature, of_reward, of_termination = errors
+        error = errors[: -2 if self.reward_fn else -1].mean()
+        trust = jnp.float32(1) if self.max_model_error is None else jnp.clip(1 - error / self.max_model_error, 0, 1)
+        metrics = {"model_error": error, "model_trust": trust, "model_epochs": epochs}
+        metrics |= {"model_error_reward": of_reward, "model_error_termination": of_termination}
+        metrics |= {f"model_error_obs_{index}": value for index, value in enumerate(by_feature)}
+        return state._replace(learner=old._replace(model=model, model_optimiser=optimiser, trust=trust)), metrics
+
+    def length_at(self, steps: Array) -> Array:
+        lengths = self.rollout_length, self.final_rollout_length or self.rollout_length
+        return jnp.interp(steps, jnp.array(self.rollout_growth), jnp.array(lengths)).astype("int32")
+
+    def imagine(self, spec: Spec, state: State, key: Array) -> tuple[State, Metrics]:
+        """Branches rollouts of the current policy from real states."""
+        start_key, key = jax.random.split(key)
+
+        def step(index: Array, rolling: tuple[Any, ...]) -> tuple[Any, ...]:
+            imagined, observation, alive = rolling
+            action_key, model_key = jax.random.split(jax.random.fold_in(key, index))
+            action, _ = self.act(state.policy, None, observation, action_key, explore=True)
+            next_vector, reward, terminated = state.learner.model.predict(observation.vector, action, model_key)
+            transition = observation.vector, action, next_vector
+            if self.reward_fn:
+                reward = self.shaped(models.KnownFunction(self.reward_fn, "reward_fn", spec)(*transition))
+            if self.termination_fn:
+                terminated = models.KnownFunction(self.termination_fn, "termination_fn", spec)(*transition) != 0
+            alive &= jnp.isfinite(reward)  # the user's function may be undefined where the model strays
+            rows = memory.Batch(observation, action, reward, self.gamma * ~terminated, Observation(next_vector))
+            return imagined.add(rows, keep=alive), rows.next_observation, alive & ~terminated
+
+        starts = state.memory.real.sample(start_key, self.rollouts, self.gamma).observation
+        rolling = state.memory.imagined.new_round(), starts, jnp.ones(self.rollouts, "bool")
+        imagined, *_ = jax.lax.fori_loop(0, self.length_at(state.learner.steps), step, rolling)
+        metrics = {"rollout_length": imagined.round_sizes[-1] / self.rollouts}
+        return state._replace(memory=state.memory._replace(imagined=imagined)), metrics
+
+    def update(self, state: State, key: Array) -> tuple[State, Metrics]:
+        """SAC's update, on a mix of real and imagined rows."""
+        real_key, imagined_key, key = jax.random.split(key, 3)
+        real = state.memory.real.sample(real_key, self.batch_size, self.gamma, self.n_step)
+        imagined = state.memory.imagined.sample(imagined_key, self.batch_size)
+        imagined_share = (1 - self.real_share) * state.learner.trust * (state.memory.imagined.size > 0)
+        batch = maths.select(jnp.arange(self.batch_size) + 0.5 < imagined_share * self.batch_size, imagined, real)
+        policy, learner, metrics = self.improve(state.policy, state.learner.sac, batch, key)
+        return State(policy, state.learner._replace(sac=learner), state.memory), metrics

@@ -1,0 +1,159 @@
+"""Soft Actor-Critic (Haarnoja et al. 2018): maximise reward plus entropy, with a learned temperature."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from quickstudy import settings as s
+from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
+from quickstudy.algorithms.sizing import default_replay_size, require
+from quickstudy.core import Array, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.settings import doc, settings
+
+
+class Policy(NamedTuple):
+    scaler: nets.Scaler
+    actor: nets.Network
+
+
+class Learner(NamedTuple):
+    critics: nets.Critics
+    target_critics: nets.Critics
+    log_temperature: Array
+    actor_optimiser: nets.Adam
+    critic_optimiser: nets.Adam
+    temperature_optimiser: nets.Adam
+
+
+@settings
+class SAC:
+    """Soft Actor-Critic, for continuous actions."""
+
+    gamma: s.Gamma = 0.98
+    hidden: s.Hidden = (64, 64)
+    critic_hidden: s.CriticHidden = None
+    learning_rate: s.LearningRate = 3e-3
+    critic_learning_rate: s.CriticLearningRate = None
+    batch_size: s.BatchSize = 64
+    updates_per_step: s.UpdatesPerStep = 4.0
+    train_every: s.TrainEvery = 5
+    warmup: s.Warmup = 200
+    replay_size: s.ReplaySize = None
+    n_step: s.NStep = 3
+    tau: s.Tau = 0.02
+    layer_norm: s.LayerNorm = True
+    auto_scale: s.AutoScale = True
+    body: s.Body = None
+    conv: s.Conv = None
+    temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
+    temperature_learning_rate: Annotated[s.Positive | None, doc("If it differs from `learning_rate`.")] = None
+    target_entropy: Annotated[float | None, doc("What the temperature aims at. None: -1 per action dimension.")] = None
+    deviation: Annotated[Literal["exp", "softplus"], doc("How the actor's deviation is kept positive.")] = "exp"
+    reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
+    reward_scale: Annotated[s.Positive, doc("Multiplies each reward that the learner sees, after the offset.")] = 1.0
+
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {
+        "textbook": dict(
+            gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3, temperature_learning_rate=1e-3,
+            batch_size=64, updates_per_step=10, train_every=1, warmup=200, replay_size=10_000, n_step=1, tau=0.005,
+            layer_norm=False, auto_scale=False, temperature=0.01, deviation="softplus",
+        ),
+        "paper": dict(
+            gamma=0.99, hidden=(256, 256), learning_rate=3e-4, batch_size=256, updates_per_step=1, train_every=1,
+            warmup=5_000, replay_size=1_000_000, n_step=1, tau=0.005, layer_norm=False, auto_scale=False, temperature=1,
+        ),
+    }  # fmt: skip
+
+    def resolve(self, spec: Spec) -> Self:
+        require(spec, "continuous")
+        entropy = -spec.action_size if self.target_entropy is None else self.target_entropy
+        return replace(self, target_entropy=entropy, replay_size=self.replay_size or default_replay_size(spec))
+
+    def plan(self, spec: Spec) -> Plan:
+        return Plan((Phase(self.update, self.updates_per_step, self.warmup),), self.train_every, self.warmup)
+
+    def init(self, spec: Spec, key: Array) -> State:
+        assert self.replay_size is not None
+        keys = jax.random.split(key, 4)
+        actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
+        actor = nets.Network(actor_body, self.hidden, 2 * spec.action_size, keys[2])
+        critic_hidden = self.critic_hidden or self.hidden
+        critics = nets.Critics(critic_body, critic_hidden, spec.action_size, keys[3], layer_norm=self.layer_norm)
+        log_temperature = jnp.float32(math.log(self.temperature))
+        learner = Learner(
+            critics=critics,
+            target_critics=critics,
+            log_temperature=log_temperature,
+            actor_optimiser=nets.Adam.of(actor, self.learning_rate),
+            critic_optimiser=nets.Adam.of(critics, self.critic_learning_rate or self.learning_rate),
+            temperature_optimiser=nets.Adam.of(log_temperature, self.temperature_learning_rate or self.learning_rate),
+        )
+        policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor)
+        return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
+
+    def act(
+        self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool
+    ) -> tuple[Array, None]:
+        observation = policy.scaler.observation(observation)
+        if explore:
+            return self.sample(policy.actor, observation, key)[0], None
+        mean, _ = jnp.split(policy.actor(observation), 2, axis=-1)
+        return jnp.tanh(mean), None
+
+    def sample(self, actor: nets.Network, observation: Observation, key: Array) -> tuple[Array, Array]:
+        """a ~ pi(.|s), and log pi(a|s)."""
+        mean, spread = jnp.split(actor(observation), 2, axis=-1)
+        spread = jnp.maximum(spread, -20)
+        log_deviation = jnp.minimum(spread, 2) if self.deviation == "exp" else jnp.log(jax.nn.softplus(spread))
+        return maths.squashed_gaussian(mean, log_deviation, jax.random.normal(key, mean.shape))
+
+    def shaped(self, reward: Array) -> Array:
+        return (reward + self.reward_offset) * self.reward_scale
+
+    def observe(self, state: State, steps: Steps) -> State:
+        steps = steps._replace(reward=self.shaped(steps.reward))
+        policy = state.policy._replace(scaler=state.policy.scaler.update(steps))
+        return State(policy, state.learner, state.memory.add(steps))
+
+    def update(self, state: State, key: Array) -> tuple[State, Metrics]:
+        batch_key, key = jax.random.split(key)
+        batch = state.memory.sample(batch_key, self.batch_size, self.gamma, self.n_step)
+        policy, learner, metrics = self.improve(state.policy, state.learner, batch, key)
+        return State(policy, learner, state.memory), metrics
+
+    def improve(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Policy, Learner, Metrics]:
+        """One gradient step each for the critics, the actor and the temperature."""
+        batch = batch.scaled(policy.scaler)
+        next_key, actor_key = jax.random.split(key)
+        temperature = jnp.exp(old.log_temperature)
+
+        # y = r + discount * (min Q'(s', a') - alpha log pi(a'|s')), with a' ~ pi(.|s')
+        next_action, next_log_density = self.sample(policy.actor, batch.next_observation, next_key)
+        next_q = old.target_critics(batch.next_observation, next_action).min(axis=0)
+        target = batch.reward + batch.discount * (next_q - temperature * next_log_density)
+
+        def critic_loss(critics: nets.Critics) -> Array:
+            return jnp.mean((critics(batch.observation, batch.action) - target) ** 2)
+
+        critic_error, gradient = jax.value_and_grad(critic_loss)(old.critics)
+        critics, critic_optimiser = old.critic_optimiser.step(old.critics, gradient)
+
+        # The actor minimises alpha log pi(a|s) - min Q(s, a), with a ~ pi(.|s)
+        def actor_loss(actor: nets.Network) -> tuple[Array, tuple[Array, Array]]:
+            action, log_density = self.sample(actor, batch.observation, actor_key)
+            q = critics(batch.observation, action).min(axis=0)
+            return jnp.mean(temperature * log_density - q), (-log_density.mean(), q.mean())
+
+        gradient, (entropy, q) = jax.grad(actor_loss, has_aux=True)(policy.actor)
+        actor, actor_optimiser = old.actor_optimiser.step(policy.actor, gradient)
+
+        # The temperature falls while the entropy is above its target, and rises while it is below.
+        excess = entropy - self.target_entropy
+        log_temperature, temperature_optimiser = old.temperature_optimiser.step(old.log_temperature, excess)
+
+        targets = maths.polyak(old.target_critics, critics, self.tau)
+        learner = Learner(critics, targets, log_temperature, actor_optimiser, critic_optimiser, temperature_optimiser)
+        metrics = {"critic_loss": critic_error, "q": q, "entropy": entropy, "temperature": temperature}
+        return policy._replace(actor=actor), learner, metrics

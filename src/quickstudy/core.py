@@ -1,0 +1,114 @@
+"""The algorithm protocol, and the records that pass between an algorithm and the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
+
+Array: TypeAlias = Any  # NumPy's on the host and JAX's in a program; this module imports neither
+Metrics: TypeAlias = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image within an observation."""
+
+    shape: tuple[int, int, int]  # channels, height, width
+    dtype: str
+    high: float  # the largest value that its space allows
+    stack: int = 1  # how many successive frames its channels hold
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A task as an algorithm sees it, with the simulator's spaces and units taken away."""
+
+    measured: tuple[bool, ...]  # per feature: a quantity, as opposed to a flag or a one-hot entry
+    images: tuple[Image, ...] = ()
+    low: tuple[float, ...] = ()  # per continuous action dimension: what -1 stands for
+    high: tuple[float, ...] = ()  # and what +1 stands for
+    choices: tuple[int, ...] = ()  # per discrete action part: how many values it takes
+    copies: int = 1
+
+    @property
+    def features(self) -> int:
+        return len(self.measured)
+
+    @property
+    def kind(self) -> Literal["continuous", "discrete"]:
+        return "discrete" if self.choices else "continuous"
+
+    @property
+    def action_size(self) -> int:
+        return len(self.choices) or len(self.low)
+
+    @property
+    def action_dtype(self) -> str:
+        return "int32" if self.kind == "discrete" else "float32"
+
+
+class Observation(NamedTuple):
+    """A batch of observations. The first axis of each array is the batch."""
+
+    vector: Array
+    images: tuple[Array, ...] = ()
+    mask: Array | None = None  # for discrete actions: which values are legal, part after part
+
+
+class Steps(NamedTuple):
+    """Environment steps in the order that they were taken, from all copies."""
+
+    observation: Observation
+    action: Array  # in [-1, 1], or one index from 0 per discrete part
+    reward: Array
+    next_observation: Observation  # at an episode's end, its true last observation
+    terminated: Array
+    truncated: Array
+    follows: Array  # how many rows back the same episode's previous step lies; 0 for its first
+    carry: Array | None = None  # what `act` returned beside the action
+
+
+class State(NamedTuple):
+    """All of an algorithm's arrays."""
+
+    policy: Any  # everything that acting needs
+    learner: Any  # critics, targets, optimisers, models
+    memory: Any  # experience
+
+
+class Phase(NamedTuple):
+    """A piece of work that falls due as steps are taken."""
+
+    run: Callable[[State, Array], tuple[State, Metrics]]  # pure: (state, key) -> (state, metrics)
+    rate: float  # runs per step
+    start: int = 0  # steps that pass before its first run
+    per_episode: bool = False  # count finished episodes instead of steps
+
+
+class Plan(NamedTuple):
+    """When an algorithm does what."""
+
+    phases: tuple[Phase, ...]
+    chunk: int  # steps are handed over, and phases run, each time that this many have gathered
+    warmup: int = 0  # steps taken with uniformly random actions
+    carry: int = 0  # how many numbers `act` remembers within an episode
+
+
+@runtime_checkable
+class Algorithm(Protocol):
+    """Settings with pure functions. An algorithm holds no arrays."""
+
+    def resolve(self, spec: Spec) -> Self:
+        """Fills in the settings that depend on the task, or raises `Error` if the task does not fit."""
+
+    def plan(self, spec: Spec) -> Plan: ...
+
+    def init(self, spec: Spec, key: Array) -> State: ...
+
+    def act(
+        self, policy: Any, carry: Array | None, observation: Observation, key: Array, *, explore: bool
+    ) -> tuple[Array, Array | None]:
+        """A batch of actions, and the next carry. The carry is zero at an episode's start."""
+
+    def observe(self, state: State, steps: Steps) -> State: ...

@@ -1,0 +1,1 @@
+"""The edge: finding a simulator, guarding it, and translating its spaces."""

@@ -1,0 +1,141 @@
+"""From whatever names an environment to a running one."""
+
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from quickstudy import references
+from quickstudy.envs import games
+from quickstudy.errors import Error, missing_extra, suggest
+
+
+class Spaces(NamedTuple):
+    """Stands in for the environment where your own code runs the loop, with `Agent.act` and `Agent.observe`."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+
+
+@dataclass(frozen=True)
+class Environment:
+    """An environment with what it lacks. It goes wherever an environment does."""
+
+    source: Any  # a Gymnasium id, "path/to/file.py:Name", a class, a factory or an instance
+    args: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
+    time_limit: int | None = None  # episodes are truncated after this many steps
+    action_bounds: tuple[Any, Any] | None = None  # (low, high): numbers, or arrays of the action's shape
+
+    def __post_init__(self) -> None:
+        if self.time_limit is not None and not (isinstance(self.time_limit, int) and self.time_limit > 0):
+            raise Error(f"time_limit={self.time_limit!r} must be a whole number of steps, at least 1.")
+
+    @property
+    def is_instance(self) -> bool:
+        return not inspect.isclass(self.source) and hasattr(self.source, "step")
+
+    @property
+    def reference(self) -> str | None:
+        """The text by which another process could make it, if there is one."""
+        if isinstance(self.source, str):
+            return references.absolute(self.source)
+        return None if self.is_instance else references.reference_to(self.source)
+
+    def to_json(self) -> dict[str, Any]:
+        """Without a name if the arguments cannot be written down, since the name alone would make another task."""
+        try:
+            name, args = self.reference, json.loads(json.dumps(dict(self.args)))
+        except (TypeError, ValueError):
+            name, args = None, {}
+        return {"name": name, "args": args, "time_limit": self.time_limit}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Environment":
+        return cls(saved["name"], saved["args"], saved["time_limit"])
+
+    def lend_to(self, env: Any) -> "Environment":
+        """`env` as the user describes it; or, where it just names this same environment, with what this one has."""
+        other = described(env)
+        same = other is not env and (other.source is self.source or other.reference == (self.reference or ""))
+        return replace(other, args=self.args, time_limit=self.time_limit) if same else other
+
+    def make(self) -> tuple[gym.Env, "Environment"]:
+        """The environment, and this description with its id's version filled in."""
+        if self.is_instance:
+            if self.args:
+                raise Error("Arguments cannot be given to an environment that is already made. Pass its class.")
+            return _checked(self.source, self.source), self
+        if isinstance(self.source, str) and not _names_code(self.source):
+            module, _, name = self.source.rpartition(":")
+            env_id = _registered(module, name)
+            return _make_registered(env_id, self.args), replace(self, source=f"{module}:{env_id}".lstrip(":"))
+        factory = references.fetch(self.source) if isinstance(self.source, str) else self.source
+        if not callable(factory):
+            return _checked(factory, self.source), self
+        _check_args(factory, self.args, self.source)
+        return _checked(factory(**self.args), self.source), self
+
+
+def described(env: Any) -> Environment:
+    return env if isinstance(env, Environment) else Environment(env)
+
+
+def _names_code(name: str) -> bool:
+    module, _, attribute = name.rpartition(":")
+    if references.names_file(name):
+        return True
+    return bool(module) and hasattr(references.import_module(module), attribute)
+
+
+def _registered(module: str, name: str) -> str:
+    if module:
+        references.import_module(module)
+    games.register(name)
+    if name in gym.registry:
+        return name
+    versions = [spec for spec in gym.registry.values() if re.sub(r"-v\d+$", "", spec.id) == name]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0).id
+    near = suggest(name, gym.registry, or_list=False)
+    raise Error(f"There is no environment {name!r}. {near} Your own goes by path/to/file.py:Name.".replace("  ", " "))
+
+
+def _make_registered(env_id: str, args: Mapping[str, Any]) -> gym.Env:
+    entry = gym.spec(env_id).entry_point
+    try:
+        if isinstance(entry, str):
+            factory = gym.envs.registration.load_env_creator(entry)
+            own = {name: value for name, value in args.items() if name != "max_episode_steps"}
+            _check_args(factory, gym.spec(env_id).kwargs | own, env_id)
+        return games.make(env_id, args)
+    except gym.error.DependencyNotInstalled as fault:
+        extra = next((name for name in ("mujoco", "box2d") if name in str(entry)), None)
+        raise (missing_extra(env_id, extra) if extra else Error(f"{env_id} cannot be made: {fault}")) from None
+    except ImportError as fault:
+        raise Error(f"{env_id} cannot be made: {fault}") from None
+
+
+def _check_args(factory: Any, args: Mapping[str, Any], source: Any) -> None:
+    try:
+        inspect.signature(factory).bind(**args)
+    except TypeError as fault:
+        raise Error(f"{source} cannot be made: {fault}. Give its arguments with --env-arg key=value.") from None
+    except ValueError:
+        pass  # compiled code may have no signature
+
+
+def _checked(env: Any, source: Any) -> gym.Env:
+    lacking = [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]
+    if lacking:
+        raise Error(
+            f"{source!r} is not an environment: it lacks {', '.join(lacking)}. "
+            "Give a Gymnasium id, path/to/file.py:Name, or an environment's class, factory or instance."
+        )
+    if hasattr(env, "num_envs") and hasattr(env, "single_action_space"):
+        raise Error("This is a vector environment. Give a single one, and set copies.")
+    return env

@@ -1,0 +1,66 @@
+"""Atari and MinAtar, which need registering and some preparation."""
+
+import importlib.util
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from quickstudy.errors import missing_extra
+
+ATARI_ID = re.compile(r"ALE/.*|\w+(NoFrameskip|Deterministic)-v\d|[A-Z][A-Za-z]+-v[04]")
+
+
+def register(name: str) -> None:
+    if name in gym.registry:
+        return
+    if name.startswith("MinAtar/"):
+        if not importlib.util.find_spec("minatar"):
+            raise missing_extra(name, "minatar")
+        if "MinAtar/Breakout-v0" not in gym.registry:
+            importlib.import_module("minatar.gym").register_envs()
+    elif ATARI_ID.fullmatch(name):
+        if importlib.util.find_spec("ale_py"):
+            ale = importlib.import_module("ale_py")
+            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+        elif name.startswith("ALE/") or "NoFrameskip" in name:
+            raise missing_extra(name, "atari")
+
+
+def make(env_id: str, args: Mapping[str, Any]) -> gym.Env:
+    entry = str(gym.spec(env_id).entry_point)
+    if entry.startswith("ale_py") and args.get("obs_type") != "ram":
+        return _atari(env_id, args)
+    # Our own guard does the checker's work, and names the step.
+    env = gym.make(env_id, disable_env_checker=True, **args)
+    return _Repeatable(env) if entry.startswith("minatar") else env
+
+
+def _atari(env_id: str, args: Mapping[str, Any]) -> gym.Env:
+    """Four grey 84 x 84 frames, each action held for four. Scores are raw and an episode is a whole game."""
+    if not importlib.util.find_spec("cv2"):
+        raise missing_extra(env_id, "atari")
+    # The preprocessing reads the screen itself, so ask the emulator for its cheapest observation.
+    options: dict[str, Any] = {"obs_type": "grayscale", **args, "frameskip": 1}
+    env = gym.make(env_id, disable_env_checker=True, **options)
+    env = gym.wrappers.AtariPreprocessing(env, frame_skip=args.get("frameskip", 4))
+    return gym.wrappers.FrameStackObservation(env, 4)
+
+
+class _Repeatable(gym.Wrapper):
+    """MinAtar's sticky last action outlives a reset, so an episode would depend on the one before."""
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self.unwrapped.game.last_action = 0  # type: ignore[attr-defined]
+        return self.env.reset(**options)
+
+
+def stacked_frames(env: Any) -> int:
+    """How many successive frames an observation holds, where that is certain."""
+    transparent = (gym.wrappers.TimeLimit, gym.wrappers.RecordEpisodeStatistics, gym.wrappers.OrderEnforcing)
+    while isinstance(env, transparent):
+        env = env.env
+    if isinstance(env, gym.wrappers.FrameStackObservation) and env.padding_type == "reset":
+        return env.stack_size
+    return 1

@@ -1,0 +1,180 @@
+"""From any fixed-size observation space to one vector and some images."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from quickstudy.core import Image
+from quickstudy.errors import Error, RunError
+
+ImageLayout = Literal["auto", "channels-first", "channels-last", "flat"]
+MOST_FEATURES = 1_000_000
+MOST_DEPTH = 32
+
+
+class Leaf(NamedTuple):
+    path: tuple[Any, ...]
+    space: Any
+    layout: str  # how an image is read; "flat" for everything else
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+
+def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], spaces.Space]]:
+    if len(path) > MOST_DEPTH:
+        raise Error(f"The observation space is nested more than {MOST_DEPTH} deep. Flatten it.")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from _leaves(part, (*path, key))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield path, space
+    else:
+        raise Error(
+            f"The observation space holds {space!r}, which is not supported. "
+            "Use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, in any Dict or Tuple."
+        )
+
+
+def _layout(space: Any, wanted: ImageLayout) -> str:
+    if wanted == "flat" or not isinstance(space, spaces.Box | spaces.MultiBinary):
+        return "flat"
+    shape, bytewide = space.shape, np.dtype(space.dtype).itemsize == 1
+    if len(shape) == 2 and bytewide and min(shape) >= 16:
+        return "grey"
+    if len(shape) != 3:
+        return "flat"
+    if wanted != "auto":
+        return wanted
+    first, middle, last = shape
+    # The two equal sides are the picture's. Failing that, the channels are the shorter end.
+    channels_first = first != middle and (middle == last or first < last)
+    if min(middle, last if channels_first else first) < (3 if bytewide else 8):
+        return "flat"
+    return "channels-first" if channels_first else "channels-last"
+
+
+def _channels_first(array: np.ndarray, layout: str) -> np.ndarray:
+    return array[None] if layout == "grey" else array.transpose(2, 0, 1) if layout == "channels-last" else array
+
+
+class ObservationCodec:
+    """The vector is laid out as `gymnasium.spaces.flatten` would, less the images."""
+
+    def __init__(self, space: spaces.Space, images: ImageLayout = "auto", stack: int = 1):
+        self.space = space
+        self.leaves = [Leaf(path, part, _layout(part, images)) for path, part in _leaves(space)]
+        flat = [leaf.space for leaf in self.leaves if leaf.layout == "flat"]
+        if (size := sum(map(spaces.flatdim, flat))) > MOST_FEATURES:
+            raise Error(f"The observation flattens to {size:,} numbers, and the limit is {MOST_FEATURES:,}. Shrink it.")
+        self.measured = tuple(
+            isinstance(part, spaces.Box) and part.dtype != bool for part in flat for _ in range(spaces.flatdim(part))
+        )
+        self.images = tuple(self._image(leaf, stack) for leaf in self.leaves if leaf.layout != "flat")
+        if not self.measured and not self.images:
+            raise Error("The observation space is empty. Give it at least one number, even a constant.")
+
+    @staticmethod
+    def _image(leaf: Leaf, stack: int) -> Image:
+        space = leaf.space
+        shape: Any = _channels_first(np.broadcast_to(0, space.shape), leaf.layout).shape
+        high = float(np.max(getattr(space, "high", 1)))
+        dtype = "uint8" if space.dtype in (bool, np.uint8) else "float32"
+        stack = stack if leaf.layout == "channels-first" and shape[0] == stack else 1
+        return Image(shape, dtype, high if 0 < high < math.inf else 1.0, stack)
+
+    def readings(self) -> list[str]:
+        """How each image is read, in words."""
+        pictures = [leaf for leaf in self.leaves if leaf.layout != "flat"]
+        return [
+            f"{leaf.name} {leaf.space.shape} is read as a {image.shape[1]} x {image.shape[2]} image with "
+            f"{image.shape[0]} channels ({leaf.layout}). Set images to channels-first, channels-last or flat to differ."
+            for leaf, image in zip(pictures, self.images, strict=True)
+        ]
+
+    def encode(self, observation: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Checked copies: a simulator may write its next observation into the same array."""
+        parts: list[np.ndarray] = []
+        images: list[np.ndarray] = []
+        for leaf in self.leaves:
+            if leaf.layout == "flat":
+                parts.append(_flatten(leaf, _read(leaf, observation)))
+            else:
+                array = _read(leaf, observation, self.images[len(images)].dtype)
+                images.append(_channels_first(array, leaf.layout))
+        vector = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, "float32"), *parts])
+        return vector, tuple(images)
+
+    def unbatch(self, observation: Any) -> list[Any] | None:
+        """The observations in a batch, or None for a single one. A batch has a first axis on every array."""
+        if isinstance(observation, list) and observation and self._is_single(observation[0]):
+            return observation
+        try:
+            shape = np.shape(_at(observation, self.leaves[0]))
+        except (RunError, ValueError):
+            return None
+        if len(shape) != len(self.leaves[0].space.shape) + 1:
+            return None
+        return [_row(self.space, observation, index) for index in range(shape[0])]
+
+    def _is_single(self, observation: Any) -> bool:
+        try:
+            return all(np.shape(_at(observation, leaf)) == leaf.space.shape for leaf in self.leaves)
+        except (RunError, ValueError):
+            return False
+
+
+def _row(space: spaces.Space, batch: Any, index: int) -> Any:
+    try:
+        if isinstance(space, spaces.Dict):
+            return {key: _row(part, batch[key], index) for key, part in space.spaces.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple(_row(part, batch[key], index) for key, part in enumerate(space.spaces))
+        return batch[index]
+    except (KeyError, IndexError, TypeError):
+        raise RunError(f"the batch lacks row {index} of {space}") from None
+
+
+def _at(observation: Any, leaf: Leaf) -> Any:
+    try:
+        for key in leaf.path:
+            observation = observation[key]
+    except (KeyError, IndexError, TypeError):
+        raise RunError(f"{leaf.name} is missing") from None
+    return observation
+
+
+def _read(leaf: Leaf, observation: Any, dtype: str | None = None) -> np.ndarray:
+    value, shape = _at(observation, leaf), leaf.space.shape
+    counts = isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+    try:
+        array = np.array(value, dtype or ("float64" if counts else "float32"))
+    except (TypeError, ValueError, OverflowError):
+        raise RunError(f"{leaf.name} is {value!r:.80}, not numbers of shape {shape}") from None
+    if array.shape != shape:
+        if array.size != 1 or math.prod(shape) != 1:
+            raise RunError(f"{leaf.name} has shape {array.shape}, but its space has {shape}")
+        array = array.reshape(shape)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        index = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
+        raise RunError(
+            f"{leaf.name}{index.tolist()} is {np.atleast_1d(array)[tuple(index)]}".replace("is nan", "is NaN")
+        )
+    return array
+
+
+def _flatten(leaf: Leaf, array: np.ndarray) -> np.ndarray:
+    space = leaf.space
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return array.ravel()
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
+    index = (array - space.start).ravel()
+    if ((index < 0) | (index >= sizes) | (index % 1 != 0)).any():
+        raise RunError(f"{leaf.name} is {array.tolist()}, which is outside {space}")
+    one_hot = np.zeros(sizes.sum(), "float32")
+    one_hot[sizes.cumsum() - sizes + index.astype(int)] = 1
+    return one_hot

@@ -1,0 +1,23 @@
+"""Arithmetic on whole trees of arrays."""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Tree = TypeVar("Tree")
+
+
+def polyak(target: Tree, source: Tree, tau: float | Array) -> Tree:
+    """Moves the target a share `tau` of the way to the source."""
+    return jax.tree.map(lambda old, new: (1 - tau) * old + tau * new, target, source)
+
+
+def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
+    """`where` over trees. A condition with an axis picks along each leaf's first."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
+
+    return jax.tree.map(pick, chosen, other)

@@ -1,0 +1,115 @@
+"""An ensemble of Gaussian networks that predicts the change of state, the reward and termination."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from quickstudy.core import Spec, Steps
+from quickstudy.memory import Batch
+from quickstudy.nets import MLP, Moments
+from quickstudy.nets.scaling import LIMIT
+
+BOUND_PENALTY = 0.01
+
+
+def truncated_normal(key: Array, shape: tuple[int, int]) -> Array:
+    return jax.random.truncated_normal(key, -2, 2, shape) / (2 * shape[0] ** 0.5)
+
+
+class Examples(NamedTuple):
+    inputs: Array
+    targets: Array  # the change of each feature, then the reward; each standardised by itself
+    terminated: Array
+
+
+class Prediction(NamedTuple):
+    next_vector: Array
+    reward: Array
+    terminated: Array
+
+
+class Member(eqx.Module):
+    network: MLP
+    max_log_variance: Array
+    min_log_variance: Array
+
+    def __init__(self, inputs: int, hidden: Sequence[int], targets: int, key: Array):
+        widths = (inputs, *hidden, 2 * targets + 1)
+        self.network = MLP(widths, key, activation=jax.nn.swish, initialiser=truncated_normal)
+        self.max_log_variance = jnp.full(targets, 0.5, "float32")
+        self.min_log_variance = jnp.full(targets, -10, "float32")
+
+    def __call__(self, inputs: Array) -> tuple[Array, Array, Array]:
+        """The targets' mean and log-variance, and the log-odds of termination."""
+        outputs = self.network(inputs)
+        mean, log_variance = jnp.split(outputs[:, :-1], 2, axis=-1)
+        log_variance = self.max_log_variance - jax.nn.softplus(self.max_log_variance - log_variance)
+        log_variance = self.min_log_variance + jax.nn.softplus(log_variance - self.min_log_variance)
+        return mean, log_variance, outputs[:, -1]
+
+    def loss(self, examples: Examples) -> Array:
+        mean, log_variance, log_odds = self(examples.inputs)
+        misfit = jnp.mean((mean - examples.targets) ** 2 * jnp.exp(-log_variance) + log_variance)
+        ending = optax.sigmoid_binary_cross_entropy(log_odds, examples.terminated).mean()
+        return misfit + ending + BOUND_PENALTY * jnp.sum(self.max_log_variance - self.min_log_variance)
+
+    def errors(self, examples: Examples) -> Array:
+        """Mean squared error of each target, then of the chance of termination."""
+        mean, _, log_odds = self(examples.inputs)
+        misses = jnp.column_stack([mean - examples.targets, jax.nn.sigmoid(log_odds) - examples.terminated])
+        return jnp.mean(misses**2, axis=0)
+
+
+def _inputs(vector: Array, action: Array) -> Array:
+    return jnp.column_stack([vector, action])
+
+
+def _targets(real: Batch | Steps) -> Array:
+    return jnp.column_stack([real.next_observation.vector - real.observation.vector, real.reward])
+
+
+class Dynamics(eqx.Module):
+    """Takes and gives raw units. It standardises for itself, whether or not the policy does."""
+
+    members: Member  # each array has a first axis over the members
+    elites: Array
+    inputs: Moments
+    targets: Moments
+
+    @classmethod
+    def of(cls, spec: Spec, hidden: Sequence[int], members: int, elites: int, key: Array) -> Self:
+        inputs, targets = spec.features + spec.action_size, spec.features + 1
+        stacked = jax.vmap(lambda key: Member(inputs, hidden, targets, key))(jax.random.split(key, members))
+        return cls(stacked, jnp.arange(elites), Moments.empty(inputs), Moments.empty(targets))
+
+    def observe(self, steps: Steps) -> Self:
+        inputs = self.inputs.update(_inputs(steps.observation.vector, steps.action))
+        return replace(self, inputs=inputs, targets=self.targets.update(_targets(steps)))
+
+    def examples(self, real: Batch) -> Examples:
+        """From one-step transitions, read with a discount above zero."""
+        inputs = self._standard_inputs(real.observation.vector, real.action)
+        return Examples(inputs, self.targets.standardise(_targets(real)), (real.discount == 0).astype("float32"))
+
+    def predict(self, vector: Array, action: Array, key: Array) -> Prediction:
+        """A sample for each row, from a random elite."""
+        order_key, noise_key = jax.random.split(key)
+        rows, elites = len(vector), len(self.elites)
+        # Dealing the rows out costs one member's arithmetic per row, not the whole ensemble's.
+        order = jax.random.permutation(order_key, rows + -rows % elites)
+        dealt = self._standard_inputs(vector, action)[order % rows].reshape(elites, -1, self.inputs.mean.size)
+        outputs = jax.vmap(Member.__call__)(jax.tree.map(lambda array: array[self.elites], self.members), dealt)
+        back = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)))[:rows]
+        mean, log_variance, log_odds = (output.reshape(len(order), *output.shape[2:])[back] for output in outputs)
+
+        targets = self.targets.restore(mean + jnp.exp(log_variance / 2) * jax.random.normal(noise_key, mean.shape))
+        return Prediction(vector + targets[:, :-1], targets[:, -1], log_odds > 0)
+
+    def _standard_inputs(self, vector: Array, action: Array) -> Array:
+        return jnp.clip(self.inputs.standardise(_inputs(vector, action)), -LIMIT, LIMIT)

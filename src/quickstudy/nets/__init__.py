@@ -1,0 +1,9 @@
+"""Networks, their optimiser and the scaling of their inputs. All work on batches."""
+
+from quickstudy.nets.adam import Adam
+from quickstudy.nets.body import Body
+from quickstudy.nets.mlp import MLP, Linear
+from quickstudy.nets.network import Critics, Network
+from quickstudy.nets.scaling import Moments, Scaler
+
+__all__ = ["MLP", "Adam", "Body", "Critics", "Linear", "Moments", "Network", "Scaler"]

@@ -1,0 +1,43 @@
+"""An optimiser together with its state."""
+
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+Weights = TypeVar("Weights")
+
+
+class Adam(eqx.Module):
+    """Optax's Adam. The state has field names of our own because saved files name arrays by their path."""
+
+    mean: Any
+    square: Any
+    count: Array
+    rate: float = eqx.field(static=True)
+    epsilon: float = eqx.field(static=True, default=1e-8)
+    weight_decay: float = eqx.field(static=True, default=0.0)
+    clip_value: float | None = eqx.field(static=True, default=None)
+    clip_norm: float | None = eqx.field(static=True, default=None)
+
+    @classmethod
+    def of(cls, weights: Any, rate: float, **options: Any) -> Self:
+        fresh = optax.scale_by_adam().init(weights)
+        return cls(fresh.mu, fresh.nu, fresh.count, rate, **options)
+
+    def step(self, weights: Weights, gradient: Any) -> tuple[Weights, Self]:
+        if self.clip_value is not None:
+            gradient, _ = optax.clip(self.clip_value).update(gradient, optax.EmptyState())
+        if self.clip_norm is not None:
+            shrink = self.clip_norm / jnp.maximum(optax.tree.norm(gradient), self.clip_norm)
+            gradient = optax.tree.scale(shrink, gradient)
+        if self.weight_decay:
+            gradient = optax.tree.add_scale(gradient, self.weight_decay, weights)
+        before = optax.ScaleByAdamState(self.count, self.mean, self.square)
+        direction, after = optax.scale_by_adam(eps=self.epsilon).update(gradient, before)
+        weights = jax.tree.map(lambda weight, change: weight - self.rate * change, weights, direction)
+        return weights, replace(self, mean=after.mu, square=after.nu, count=after.count)

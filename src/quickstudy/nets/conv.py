@@ -1,0 +1,95 @@
+"""Convolutions that stay fast on a CPU inside a compiled loop.
+
+XLA has a fast CPU kernel for one arrangement of a convolution's axes. It rearranges the others to fit, but not
+within loops, where they run ten times slower. Autodiff's own convolutions are among those, so the gradient is
+written out here.
+"""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from quickstudy.core import Image
+from quickstudy.nets.mlp import Linear
+
+Layer = tuple[int, int, int]  # channels, kernel, stride
+
+
+def default_layers(image: Image) -> tuple[Layer, ...]:
+    """Mnih et al.'s body for a screen, Young and Tian's for a board, and one in between."""
+    side = min(image.shape[1:])
+    if side >= 36:
+        return (32, 8, 4), (64, 4, 2), (64, 3, 1)
+    if side >= 16:
+        return (16, 4, 2), (32, 3, 1)
+    return ((16, min(3, side), 1),)
+
+
+def _correlate(x: Array, kernel: Array, padding: int = 0) -> Array:
+    # The barrier keeps XLA from folding a transpose into the convolution, which would change its arrangement.
+    x, kernel = jax.lax.optimization_barrier((x, kernel))
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@jax.custom_vjp
+def convolve(x: Array, kernel: Array) -> Array:
+    """[batch, height, width, inputs] with [size, size, inputs, outputs], at stride 1 without padding."""
+    return _correlate(x, kernel)
+
+
+def _convolve_gradient(saved: tuple[Array, Array], upstream: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    size, _, inputs, outputs = kernel.shape
+    by_input = _correlate(upstream, kernel[::-1, ::-1].swapaxes(2, 3), padding=size - 1)
+
+    # With all pixels in one column, a kernel entry's offset is a shift of that column: one product serves them all.
+    width, reach = x.shape[2], size - 1
+    column = jnp.pad(upstream, ((0, 0), (0, reach), (0, reach), (0, 0))).reshape(-1, outputs)
+    pixels, lead = len(column), reach * (width + 1)
+    column = jnp.pad(column, ((lead, 0), (0, 0)))
+    starts = [lead - (row * width + col) for row in range(size) for col in range(size)]
+    shifted = jnp.concatenate([column[start : start + pixels] for start in starts], axis=1)
+    by_kernel = (x.reshape(-1, inputs).T @ shifted).reshape(inputs, size, size, outputs)
+    return by_input, by_kernel.transpose(1, 2, 0, 3)
+
+
+convolve.defvjp(lambda x, kernel: (_correlate(x, kernel), (x, kernel)), _convolve_gradient)
+
+
+class Conv(eqx.Module):
+    """A strided convolution, done at stride 1 on blocks of pixels. The stride must divide the kernel."""
+
+    filters: Linear
+    kernel: int = eqx.field(static=True)
+    stride: int = eqx.field(static=True)
+
+    def __init__(self, inputs: int, layer: Layer, key: Array):
+        channels, self.kernel, self.stride = layer
+        self.filters = Linear(self.kernel**2 * inputs, channels, key)
+
+    def __call__(self, x: Array) -> Array:
+        stride, size = self.stride, self.kernel // self.stride
+        batch, rows, cols = len(x), x.shape[1] // stride, x.shape[2] // stride
+        blocks = x[:, : rows * stride, : cols * stride].reshape(batch, rows, stride, cols, stride, -1)
+        blocks = blocks.swapaxes(2, 3).reshape(batch, rows, cols, -1)
+        return convolve(blocks, self.filters.weight.reshape(size, size, blocks.shape[-1], -1)) + self.filters.bias
+
+
+class ConvNet(eqx.Module):
+    """From [batch, channels, height, width] to flat features."""
+
+    layers: tuple[Conv, ...]
+
+    def __init__(self, image: Image, layers: tuple[Layer, ...] | None, key: Array):
+        layers = layers or default_layers(image)
+        inputs = [image.shape[0], *(channels for channels, _, _ in layers)]
+        self.layers = tuple(map(Conv, inputs, layers, jax.random.split(key, len(layers))))
+
+    def __call__(self, image: Array) -> Array:
+        x = image.transpose(0, 2, 3, 1)
+        for layer in self.layers:
+            x = jax.nn.relu(layer(x))
+        return x.reshape(len(x), -1)

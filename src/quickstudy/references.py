@@ -1,0 +1,76 @@
+"""The user's code by name: `path/to/file.py:Name` or `module:Name`."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from quickstudy.errors import Error, suggest
+
+
+def names_file(reference: str) -> bool:
+    return reference.endswith(".py") or reference.rpartition(":")[0].endswith(".py")
+
+
+def absolute(reference: str) -> str:
+    """The same reference, valid from any folder."""
+    path, _, name = reference.rpartition(":")
+    return f"{Path(path).expanduser().resolve()}:{name}" if path.endswith(".py") else reference
+
+
+def import_module(name: str) -> ModuleType:
+    """Also looks in the current folder, as `python -m` would."""
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as fault:
+        if fault.name is None or not f"{name}.".startswith(f"{fault.name}."):
+            raise  # the module is there, and one of its own imports is not
+        raise Error(f"There is no module {name!r}. Install it, or name a file: path/to/file.py:Name.") from None
+    except (TypeError, ValueError):
+        if name.replace(".", "_").isidentifier() and not name.startswith("."):
+            raise
+        raise Error(f"{name!r} is not a module's name. Write module:Name or path/to/file.py:Name.") from None
+
+
+@functools.cache
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise Error(f"There is no file {path}. Check the path.")
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))  # for its neighbours, as when it is run as a script
+    # Files in different folders may share a name, with each other or with an installed module.
+    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def fetch(reference: str) -> Any:
+    """Imports, and so runs, what the reference names."""
+    where, _, name = absolute(reference).rpartition(":")
+    if not where or not name.isidentifier():
+        raise Error(f"{reference!r} does not say what to take from where. Write path/to/file.py:Name.")
+    module = _import_file(Path(where)) if where.endswith(".py") else import_module(where)
+    if not hasattr(module, name):
+        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise Error(f"{where} has no {name!r}. {suggest(name, defined)}")
+    return getattr(module, name)
+
+
+def reference_to(thing: Any) -> str | None:
+    """How another process could fetch a class or a function, if it could."""
+    module, name = inspect.getmodule(thing), getattr(thing, "__name__", "")
+    # Importing a script would run it, and it is probably the one that trains.
+    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not thing:
+        return None
+    top_level_file = not module.__package__ and getattr(module, "__file__", None)
+    return f"{top_level_file or module.__name__}:{name}"
