@@ -6,5 +6,19 @@ from quickstudy.agent.evaluation import Evaluation, evaluate
 from quickstudy.algorithms import MBPO, SAC
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
+from quickstudy.runs.commands import resume, train
 
-__all__ = ["MBPO", "SAC", "Agent", "Environment", "Error", "Evaluation", "Spaces", "evaluate", "load", "tasks"]
+__all__ = [
+    "MBPO",
+    "SAC",
+    "Agent",
+    "Environment",
+    "Error",
+    "Evaluation",
+    "Spaces",
+    "evaluate",
+    "load",
+    "resume",
+    "tasks",
+    "train",
+]

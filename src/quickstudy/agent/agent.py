@@ -39,7 +39,7 @@ def open_first(env: Any, images: ImageLayout) -> tuple[list[Simulator], Codec]:
     """The first copy of an environment, if it is more than its spaces, and their codec."""
     if isinstance(env, Spaces):
         return [], Codec(*env, images)
-    simulator = env if isinstance(env, Simulator) else Simulator(described(env))
+    simulator = Simulator(described(env))
     actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
     return [simulator], Codec(simulator.env.observation_space, actions, images, stacked_frames(simulator.env))
 
@@ -66,7 +66,7 @@ class Agent:
     def __init__(
         self,
         env: Any,
-        algorithm: Algorithm | str | None = None,
+        algorithm: Algorithm | str | choosing.Choice | None = None,
         *,
         seed: int = 0,
         copies: int = 1,
@@ -74,9 +74,11 @@ class Agent:
         device: str | None = None,
     ):
         seed, copies = whole_number("seed", seed, 0, 2**63), whole_number("copies", copies, 1, MOST_COPIES)
-        chosen = None if algorithm is None else choosing.build(algorithm)
+        choice = algorithm if isinstance(algorithm, choosing.Choice) else choosing.Choice(algorithm)
+        chosen = None if choice.algorithm is None else choosing.build(*choice)  # before a slow simulator opens
         simulators, codec = open_first(env, images)
-        chosen = algorithms.resolved(chosen or choosing.build(default_algorithm(codec)), codec.spec(copies))
+        chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
+        chosen = algorithms.resolved(chosen, codec.spec(copies))
         for reading in codec.observations.readings():
             say(reading)
         self._assemble(chosen, codec, _with_copies(simulators, copies), seed, copies, device)

@@ -24,6 +24,14 @@ class AbsentCode(NamedTuple):
         )
 
 
+class Choice(NamedTuple):
+    """An algorithm that may be left to the default, with settings for whichever it turns out to be."""
+
+    algorithm: Any
+    settings: Mapping[str, Any] | None = None
+    recipe: str | None = None
+
+
 def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | None = None) -> Algorithm:
     """`choice` is a name, `file.py:Name`, a class or an instance. Settings win over the recipe."""
     if isinstance(choice, str):
@@ -37,7 +45,7 @@ def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | 
     if recipe is not None and recipe not in recipes:
         raise Error(f"{cls.__name__} has no recipe {recipe!r}. {suggest(recipe, recipes)}")
     values = {**recipes.get(recipe, {}), **(settings or {})}
-    known = annotations(cls) if values and dataclasses.is_dataclass(cls) else {}
+    known = annotations(cls) if values and hasattr(cls, "__dataclass_fields__") else {}
     for name, value in values.items():
         if name not in known:
             raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
@@ -48,7 +56,7 @@ def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | 
     return dataclasses.replace(choice, **values) if values else choice  # type: ignore[type-var]
 
 
-def describe(algorithm: Algorithm) -> dict[str, Any]:
+def describe(algorithm: Any) -> dict[str, Any]:
     """As JSON. Settings that hold code are listed by name alone."""
     fields = dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ()
     values = {field.name: getattr(algorithm, field.name) for field in fields if field.init}

@@ -112,11 +112,8 @@ class Engine:
         self._reports |= {index: report for index, report in enumerate(reports) if due[index]}
 
     def metrics(self) -> dict[str, float]:
-        """Each phase's latest. NaN for one that has not run since the agent was made or loaded."""
-        names = self.programs.metric_names
-        return dict.fromkeys(names, np.nan) | {
-            name: float(value) for report in self._reports.values() for name, value in report.items()
-        }
+        """The latest of each phase that has run since the agent was made or loaded."""
+        return {name: float(value) for report in self._reports.values() for name, value in report.items()}
 
     def wait(self) -> None:
         jax.block_until_ready(self._leaves[:1])
@@ -165,5 +162,5 @@ class Engine:
         leaves = restored_leaves(expected, arrays, may_be_short=("memory", "pending"))
         self._leaves = [jax.device_put(leaf, self.programs.device) for leaf in leaves[:held]]
         if counters.rows:
-            self._pending = jax.tree.structure(self._pending).unflatten(leaves[held:])
+            self._pending = jax.tree.unflatten(jax.tree.structure(self._pending), leaves[held:])
         self.counters = counters

@@ -41,9 +41,8 @@ class Programs:
             raise Error(f"JAX has no device {device!r} here. It has: {', '.join(found)}.") from None
         self._init = jax.jit(lambda key: algorithm.init(spec, _key(key)))
         self.template: State = self._init.eval_shape(jax.ShapeDtypeStruct((2,), "uint32"))
-        self.structure = jax.tree.structure(self.template)
-        self.policy_structure = jax.tree.structure(self.template.policy)
-        self.metric_names: list[str] = []  # known once `advance` is traced
+        self.structure: Any = jax.tree.structure(self.template)
+        self.policy_structure: Any = jax.tree.structure(self.template.policy)
         self._compiled: dict[Any, Callable] = {}
 
     def _call(self, name: Any, build: Callable[[], Any], *arguments: Any) -> Any:
@@ -73,13 +72,12 @@ class Programs:
             for index, phase in enumerate(self.plan.phases):
                 tree, metrics = _repeat(phase, due[index], tree, jax.random.fold_in(_key(key), index))
                 reports.append(metrics)
-            self.metric_names = [name for report in reports for name in report]
             return jax.tree.leaves(tree), reports
 
         return self._call("advance", lambda: jax.jit(advance, donate_argnums=0), state, steps, due, key)
 
 
-_shared = functools.lru_cache(maxsize=16)(Programs)
+_shared: Callable[..., Programs] = functools.lru_cache(maxsize=16)(Programs)
 
 
 def programs_for(algorithm: Algorithm, spec: Spec, device: str | None) -> Programs:

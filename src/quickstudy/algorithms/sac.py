@@ -41,7 +41,7 @@ class SAC:
     train_every: s.TrainEvery = 5
     warmup: s.Warmup = 200
     replay_size: s.ReplaySize = None
-    n_step: s.NStep = 3
+    n_step: s.NStep = 1
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True

@@ -103,7 +103,7 @@ class DiscreteActions:
             raise NoLegalAction("the action mask leaves no legal action")
         return flags
 
-    def random(self, generator: np.random.Generator, mask: np.ndarray) -> np.ndarray:
+    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
         scores = np.where(mask, generator.random(len(mask)), -1)
         parts = zip(self._offsets, self.choices, strict=True)
         return np.array([scores[offset : offset + size].argmax() for offset, size in parts], "int32")

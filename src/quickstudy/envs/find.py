@@ -13,6 +13,7 @@ from gymnasium import spaces
 from quickstudy import references
 from quickstudy.envs import games
 from quickstudy.errors import Error, missing_extra, suggest
+from quickstudy.settings import MOST, whole_number
 
 
 class Spaces(NamedTuple):
@@ -32,8 +33,8 @@ class Environment:
     action_bounds: tuple[Any, Any] | None = None  # (low, high): numbers, or arrays of the action's shape
 
     def __post_init__(self) -> None:
-        if self.time_limit is not None and not (isinstance(self.time_limit, int) and self.time_limit > 0):
-            raise Error(f"time_limit={self.time_limit!r} must be a whole number of steps, at least 1.")
+        if self.time_limit is not None:
+            object.__setattr__(self, "time_limit", whole_number("time_limit", self.time_limit, 1, MOST))
 
     @property
     def is_instance(self) -> bool:

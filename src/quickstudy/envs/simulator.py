@@ -20,7 +20,7 @@ OLD_GYM = (
 
 class Outcome(NamedTuple):
     observation: Any
-    reward: float
+    reward: Any
     terminated: bool
     truncated: bool
     mask: Any

@@ -20,7 +20,7 @@ class KnownFunction(NamedTuple):
     spec: Spec
 
     def __call__(self, vector: Array, action: Array, next_vector: Array) -> Array:
-        low, high = np.float32(self.spec.low), np.float32(self.spec.high)
+        low, high = np.array([self.spec.low, self.spec.high], "float32")
         rows = vector, low + (action + 1) / 2 * (high - low), next_vector
         try:
             values = jax.vmap(lambda *row: jnp.asarray(self.function(*row), "float32"))(*rows)

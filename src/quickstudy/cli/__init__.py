@@ -1,0 +1,38 @@
+"""The `quickstudy` command."""
+
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+
+import cyclopts
+
+from quickstudy.agent.progress import say
+from quickstudy.cli.commands import app, program
+from quickstudy.errors import Error, RunError
+from quickstudy.runs.training import Interrupted
+
+FAILED, REFUSED, SIGINT = 1, 2, 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status. An exception from the user's own code keeps its traceback."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except cyclopts.CycloptsError as fault:
+        say(f"Error: {fault} See `quickstudy --help`.")
+        return REFUSED
+    except Error as fault:
+        say(f"Error: {fault}")
+        return FAILED if isinstance(fault, RunError) else REFUSED
+    except Interrupted as stop:
+        say(f"{stop} Go on with: {program()} resume {shlex.quote(str(stop.path))}")
+        return 128 + stop.number
+    except KeyboardInterrupt:
+        return 128 + SIGINT
+    except BrokenPipeError:  # such as `quickstudy list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

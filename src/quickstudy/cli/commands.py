@@ -1,0 +1,180 @@
+"""The commands. Each reads its flags, calls the library and prints the result."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from contextlib import redirect_stdout
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from quickstudy.agent.evaluation import evaluate
+from quickstudy.agent.progress import say
+from quickstudy.cli import listing
+from quickstudy.cli.values import pairs, value
+from quickstudy.runs import commands
+from quickstudy.runs.opening import open_for_evaluation
+
+app = App(
+    name="quickstudy",
+    help="Deep reinforcement learning that learns soon, on an ordinary CPU.",
+    version=lambda: metadata.version("quickstudy"),
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+)
+
+Number = Annotated[str | None, Parameter(allow_leading_hyphen=True)]  # text, so that 1e5 can count steps
+
+
+def program() -> str:
+    """How this command was called, for a line that the user can paste."""
+    if Path(sys.argv[0]).name != "quickstudy":
+        return "python -m quickstudy"
+    return "quickstudy" if shutil.which("quickstudy") == sys.argv[0] else shlex.quote(os.path.relpath(sys.argv[0]))
+
+
+def _report(result: commands.Result) -> None:
+    print(f"Trained for {result.agent.steps:,} steps.")
+    if row := result.evaluation:
+        print(f"Mean return: {row['mean']:.6g}, over {row['episodes']:.0f} evaluation episodes.")
+    print(f"Run folder: {result.folder}\nLearning curve: {result.folder / 'curve.png'}", flush=True)
+    folder, more = shlex.quote(str(result.folder)), 2 * result.agent.steps
+    say(f"Next, try: {program()} eval {folder}\n       or: {program()} resume {folder} --steps {more}")
+    result.agent.close()
+
+
+@app.command
+def train(
+    env: str | None = None,
+    /,
+    *,
+    algo: str | None = None,
+    steps: Number = None,
+    episodes: Number = None,
+    hours: Number = None,
+    until: Number = None,
+    seed: Number = None,
+    out: Path | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    env_arg: list[str] | None = None,
+    config: Path | None = None,
+    recipe: str | None = None,
+    preset: str | None = None,
+    copies: Number = None,
+    time_limit: Number = None,
+    action_bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    eval_every: Number = None,
+    eval_episodes: Number = None,
+    checkpoint_seconds: Number = None,
+    images: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Train an agent into a new run folder.
+
+    Args:
+        env: A Gymnasium id, or path/to/file.py:Name.
+        algo: A name from `quickstudy list`, or file.py:Name. By default, one that suits the actions.
+        steps: The budget in environment steps. With no budget, 100,000.
+        episodes: The budget in episodes.
+        hours: The budget in hours.
+        until: Stop early once an evaluation's mean return reaches this.
+        seed: Decides the whole run. By default 0.
+        out: The run's folder. By default a new one under runs/.
+        settings: An algorithm's setting, as key=value. Repeat it for more.
+        env_arg: An argument of the environment, as key=value. Repeat it for more.
+        config: A TOML file of these options. Flags override it.
+        recipe: Standard settings for any task: textbook or paper.
+        preset: A recipe with an environment and a budget. See `quickstudy list`.
+        copies: Copies of the environment that take steps in turn.
+        time_limit: Truncate episodes after this many steps.
+        action_bounds: LOW HIGH, for a simulator that lacks them. Per dimension: 0,-1 5,1.
+        eval_every: Steps between evaluations; 0 for none. By default they take about a tenth of the time.
+        eval_episodes: Episodes in each evaluation. By default up to 10, or 20 with --until.
+        checkpoint_seconds: The longest time between checkpoints. By default 60.
+        images: How to read an observation with three axes: auto, channels-first, channels-last or flat.
+        device: cpu or gpu. By default a GPU if JAX has one.
+    """
+    numbers = dict(
+        steps=steps, episodes=episodes, hours=hours, until=until, seed=seed, copies=copies, time_limit=time_limit,
+        eval_every=eval_every, eval_episodes=eval_episodes, checkpoint_seconds=checkpoint_seconds,
+    )  # fmt: skip
+    with redirect_stdout(sys.stderr):  # what a simulator prints is not a result
+        result = commands.train(
+            env,
+            algo,
+            out=out,
+            preset=preset,
+            config=config,
+            recipe=recipe,
+            settings=pairs("--set", settings),
+            env_args=pairs("--env-arg", env_arg),
+            action_bounds=action_bounds and tuple(map(value, action_bounds)),
+            images=images,
+            device=device,
+            **{name: value(text) for name, text in numbers.items() if text is not None},
+        )
+    _report(result)
+
+
+@app.command
+def resume(folder: Path, /, *, steps: Number = None) -> None:
+    """Go on with a run from its last checkpoint.
+
+    Args:
+        folder: The run's folder.
+        steps: A new total of steps. By default the run's own budget.
+    """
+    with redirect_stdout(sys.stderr):
+        result = commands.resume(folder, steps=None if steps is None else value(steps))
+    _report(result)
+
+
+@app.command(name="eval")
+def evaluate_saved(
+    path: Path,
+    /,
+    *,
+    env: str | None = None,
+    env_arg: list[str] | None = None,
+    algo: str | None = None,
+    episodes: Number = "20",
+    seed: Number = "10000",
+    best: bool = False,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+) -> None:
+    """Score a saved agent.
+
+    Args:
+        path: A run folder, whose latest checkpoint is scored, or a saved file.
+        env: The environment. By default the one that it was trained on.
+        env_arg: An argument of the environment, as key=value. Repeat it for more.
+        algo: Your own algorithm, as file.py:Name, for a file that one trained.
+        episodes: How many episodes to play.
+        seed: Episode i is reset with seed + i.
+        best: Score the folder's best.safetensors instead.
+        as_json: Print JSON.
+    """
+    with redirect_stdout(sys.stderr):
+        agent, environment = open_for_evaluation(path, env, pairs("--env-arg", env_arg), algo, best)
+        result = evaluate(agent, environment, value(str(episodes)), value(str(seed)))
+    if as_json:
+        print(json.dumps({"mean": result.mean, "std": result.std, **vars(result), "steps": agent.steps}))
+    else:
+        print(
+            f"Mean return: {result.mean:.6g} (standard deviation {result.std:.4g}) over {len(result.returns)} episodes,"
+        )
+        print(f"after {agent.steps:,} steps of training.")
+
+
+@app.command(name="list")
+def list_all(algo: str | None = None, /) -> None:
+    """Show the algorithms with their settings, the presets and the bundled tasks.
+
+    Args:
+        algo: Show this algorithm alone.
+    """
+    print(*(listing.algorithm_lines(algo) if algo else listing.all_lines()), sep="\n")

@@ -1,0 +1,164 @@
+"""`train` and `resume`: from options, or from a folder, to a finished run."""
+
+import dataclasses
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quickstudy import references
+from quickstudy.agent import choosing
+from quickstudy.agent.agent import Agent, load_with_notes
+from quickstudy.agent.progress import say
+from quickstudy.core import Algorithm
+from quickstudy.envs.find import Environment, Spaces, described
+from quickstudy.errors import Error
+from quickstudy.runs import config as configs
+from quickstudy.runs.config import Run
+from quickstudy.runs.folder import Folder
+from quickstudy.runs.training import Training
+from quickstudy.settings import annotations
+
+PathText = str | PathLike[str]
+
+
+class Result(NamedTuple):
+    agent: Agent
+    folder: Path
+    evaluation: Mapping[str, float] | None  # the last row of evaluations.csv
+
+
+def train(
+    env: Any = None,
+    algorithm: Any = None,
+    *,
+    out: PathText | None = None,
+    preset: str | None = None,
+    config: PathText | None = None,
+    **options: Any,
+) -> Result:
+    """One run into a folder. `options` are the command's flags, with `settings` and `env_args` as dictionaries."""
+    told = configs.merged(
+        configs.from_preset(preset) if preset else {},
+        configs.from_file(Path(config)) if config else {},
+        configs.tidy({"env": env, "algorithm": algorithm, **options}, "train"),
+    )
+    if "env" not in told:
+        raise Error("train needs an environment: a Gymnasium id, path/to/file.py:Name, or a preset or config with one.")
+    if isinstance(told["env"], Spaces):
+        raise Error("train needs an environment to step, not only its spaces. For a loop of your own, use Agent.act.")
+    run, environment = _run(told), environment_of(told)
+    folder = Folder(Path(out).expanduser()) if out is not None else None
+    if folder:
+        folder.require_vacant()
+    agent = _new_agent(told, run, environment)
+    record = _record(agent, run, told)
+    folder = folder or Folder.new(*_labels(record, agent))
+    with folder.locked():
+        folder.require_vacant()
+        folder.write_config(record)
+        try:
+            return _complete(agent, folder, run, record, {})
+        except Exception:
+            if agent.steps == 0:  # nothing is lost, and the same command can be tried again
+                folder.vacate()
+            raise
+
+
+def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algorithm: Any = None) -> Result:
+    """Goes on to the run's budget, or to a new total of steps. It imports the code that the run's config names.
+
+    `env` and `algorithm` are needed only where the config could not name yours.
+    """
+    home = Folder(Path(folder).expanduser())
+    record = home.read_config()
+    if steps is not None:
+        record |= dict.fromkeys(configs.BUDGETS) | {"steps": steps}
+        if record.get("until") is not None and any(row["mean"] >= record["until"] for row in home.evaluations.rows()):
+            record["until"] = None  # it was reached, and would stop the run at once
+    told = recall(home, record, env, algorithm)
+    run = _run(told)
+    with home.locked():
+        if home.checkpoint.exists():
+            agent, notes = load_with_notes(home.checkpoint, environment_of(told), own_algorithm(told), run.device)
+        else:
+            agent, notes = _new_agent(told, run, environment_of(told)), {}
+        if steps is not None:
+            if run.steps is not None and run.steps < agent.steps:
+                raise Error(f"This run already has {agent.steps:,} steps. The new total must be at least that.")
+            home.write_config(record | {"steps": run.steps})
+        say(f"Resuming from step {agent.steps:,}.")
+        return _complete(agent, home, run, record, notes)
+
+
+def recall(folder: Folder, record: Mapping[str, Any], env: Any, algorithm: Any) -> dict[str, Any]:
+    """A run's options from its config, with what the caller gives in their place. Says what will be imported."""
+    told = configs.tidy({key: value for key, value in record.items() if key != "unnamed"}, str(folder.config))
+    told = configs.merged(told, configs.tidy({"env": env, "algo": algorithm}, "resume"))
+    if env is not None and not isinstance(env, str):
+        told["env_args"] = {} if described(env).is_instance else told["env_args"]
+    if "env" not in told:
+        raise Error(
+            f"{folder.config} could not name the run's environment. Give it: qs.resume(folder, env=...), or --env."
+        )
+    if algorithm is None and (record.get("unnamed") or "algo" not in told):
+        what = ", ".join(record.get("unnamed") or ["algorithm"])
+        raise Error(f"{folder.config} could not name the run's own {what}. Give it: qs.resume(folder, algorithm=...).")
+    for value in (told["env"] if env is None else None, told["algo"], *told["settings"].values()):
+        if isinstance(value, str) and ":" in value:
+            say(f"Importing {value}, which {folder.config} names.")
+    return told
+
+
+def own_algorithm(told: Mapping[str, Any]) -> Algorithm:
+    return choosing.build(told["algo"], told["settings"])
+
+
+def _run(told: Mapping[str, Any]) -> Run:
+    run = Run(**{key: told[key] for key in annotations(Run) if key in told})
+    if run.until is not None and run.eval_every == 0:
+        raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
+    return run
+
+
+def environment_of(told: Mapping[str, Any]) -> Environment:
+    given = described(told["env"])
+    limits = {key: told[key] for key in ("time_limit", "action_bounds") if key in told}
+    return dataclasses.replace(given, args={**given.args, **told["env_args"]}, **limits)
+
+
+def _new_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Agent:
+    choice = choosing.Choice(told.get("algo"), told["settings"], told.get("recipe"))
+    return Agent(environment, choice, seed=run.seed, copies=run.copies, images=run.images, device=run.device)
+
+
+def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
+    """Everything resolved, under the keys that a TOML config uses."""
+    env, algorithm = agent._environment.to_json(), choosing.describe(agent.algorithm)
+    code = {name: references.reference_to(getattr(agent.algorithm, name)) for name in algorithm["code"]}
+    bounds = agent._environment.action_bounds
+    return {
+        "env": env["name"],
+        "env_args": env["args"],
+        "time_limit": env["time_limit"],
+        "action_bounds": bounds and [np.asarray(bound, float).tolist() for bound in bounds],
+        "algo": algorithm["name"] or references.reference_to(type(agent.algorithm)),
+        "recipe": told.get("recipe"),
+        "settings": algorithm["settings"] | {name: where for name, where in code.items() if where},
+        "unnamed": [name for name, where in code.items() if not where],
+        **dataclasses.asdict(run),
+    }
+
+
+def _labels(record: Mapping[str, Any], agent: Agent) -> tuple[str, str]:
+    env = record["env"] or type(agent._simulators[0].env).__name__
+    return env.rpartition(":")[2], (record["algo"] or type(agent.algorithm).__name__).rpartition(":")[2]
+
+
+def _complete(agent: Agent, folder: Folder, run: Run, record: Mapping[str, Any], notes: Mapping[str, Any]) -> Result:
+    env, _ = _labels(record, agent)
+    training = Training(agent, folder, run, f"{type(agent.algorithm).__name__} on {env}, seed {run.seed}", notes)
+    training.complete()
+    return Result(agent, folder.path, training.evaluator.latest)

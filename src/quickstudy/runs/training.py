@@ -1,0 +1,107 @@
+"""Driving an agent to its budget, with logs, evaluations and checkpoints."""
+
+import math
+import signal
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from quickstudy.agent import interrupts
+from quickstudy.agent.agent import Agent
+from quickstudy.agent.loop import Progress
+from quickstudy.agent.progress import Display
+from quickstudy.errors import Diverged, RunError
+from quickstudy.runs.config import Run
+from quickstudy.runs.curve import draw_curve
+from quickstudy.runs.evaluator import Evaluator
+from quickstudy.runs.folder import Folder
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, after it was saved."""
+
+    def __init__(self, number: int, folder: Folder):
+        super().__init__(f"Stopped and saved in {folder.path}.")
+        self.number, self.path = number, folder.path
+
+
+class Training:
+    def __init__(self, agent: Agent, folder: Folder, run: Run, title: str, notes: Mapping[str, Any]):
+        self.agent, self.folder, self.run, self.title = agent, folder, run, title
+        self._episodes = len(folder.episodes.rewind(agent.steps))
+        folder.metrics.rewind(agent.steps)
+        self.evaluator = Evaluator(agent, folder, run, notes.get("evaluation_seconds", 0.0))
+        self._saved_at = time.monotonic()
+        self._began = self._saved_at - notes.get("seconds", 0.0) - self.evaluator.seconds_spent
+        self._logged: dict[str, float] = {}
+        self._signals: list[int] = []
+
+    @property
+    def seconds(self) -> float:
+        """Spent on training, evaluation apart."""
+        return time.monotonic() - self._began - self.evaluator.seconds_spent
+
+    def complete(self) -> None:
+        with interrupts.deferred(signal.SIGINT, signal.SIGTERM) as self._signals:
+            try:
+                self._learn()
+            except Diverged:
+                raise  # the last checkpoint is worth more than this state
+            except BaseException:
+                if self.agent.steps:
+                    self._checkpoint()
+                raise
+            self._checkpoint(draw=bool(self._signals))
+            if self._signals:
+                raise Interrupted(self._signals[0], self.folder)
+        self.evaluator.finish(self.seconds)
+        draw_curve(self.folder, self.title)
+
+    def _learn(self) -> None:
+        with Display(self.agent.steps, self.run.steps) as display:
+
+            def after_step(progress: Progress) -> bool:
+                display.update(progress)
+                self._log(progress)
+                self.evaluator.after_step(self.seconds)
+                # Only a checkpoint at an episode's end resumes exactly, so one is taken early if it comes.
+                patience = self.run.checkpoint_seconds * (2 / 3 if progress.episode_ended else 1)
+                if time.monotonic() - self._saved_at >= patience:
+                    self._checkpoint(draw=patience > 10)
+                return not self._over()
+
+            if not self._over():
+                self.agent.learn((self.run.steps or 2**62) - self.agent.steps, after_step, progress=False)
+
+    def _over(self) -> bool:
+        run = self.run
+        return bool(
+            self._signals
+            or self.evaluator.reached
+            or self.agent.steps >= (run.steps or math.inf)
+            or self._episodes >= (run.episodes or math.inf)
+            or time.monotonic() - self._began >= 3600 * (run.hours or math.inf)
+        )
+
+    def _log(self, progress: Progress) -> None:
+        step = progress.step
+        try:
+            if progress.episode_ended:
+                self._episodes += 1
+                row = {"step": step, "return": progress.episode_return, "length": progress.episode_length}
+                self.folder.episodes.append(row | {"seconds": round(self.seconds, 3)})
+            if step % max(50, 10 ** (len(str(step)) - 2) // 2) == 0 or step == self.run.steps:
+                metrics = {name: float(f"{value:.6g}") for name, value in self.agent.metrics.items()}
+                if metrics != self._logged:
+                    self.folder.metrics.append({"step": step} | metrics)
+                    self._logged = metrics
+        except OSError as fault:
+            raise RunError(f"The logs in {self.folder.path} could not be written: {fault.strerror}.") from None
+
+    def _checkpoint(self, draw: bool = True) -> None:
+        self.evaluator.save_waiting()
+        notes = {"seconds": self.seconds, "evaluation_seconds": self.evaluator.seconds_spent}
+        self.agent._save(self.folder.checkpoint, notes)
+        if draw:
+            draw_curve(self.folder, self.title)
+        self._saved_at = time.monotonic()
