@@ -3,18 +3,22 @@
 from quickstudy import tasks
 from quickstudy.agent.agent import Agent, load
 from quickstudy.agent.evaluation import Evaluation, evaluate
-from quickstudy.algorithms import MBPO, SAC
+from quickstudy.algorithms import DQN, MBPO, PPO, SAC, TD3, OptionCritic
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
 from quickstudy.runs.commands import resume, train
 
 __all__ = [
+    "DQN",
     "MBPO",
+    "PPO",
     "SAC",
+    "TD3",
     "Agent",
     "Environment",
     "Error",
     "Evaluation",
+    "OptionCritic",
     "Spaces",
     "evaluate",
     "load",

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_
 
 Array: TypeAlias = Any  # NumPy's on the host and JAX's in a program; this module imports neither
 Metrics: TypeAlias = dict[str, Array]
+Decision: TypeAlias = tuple[Array, Array | None]  # a batch of actions, and the next carry
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,7 @@ class Algorithm(Protocol):
 
     def init(self, spec: Spec, key: Array) -> State: ...
 
-    def act(
-        self, policy: Any, carry: Array | None, observation: Observation, key: Array, *, explore: bool
-    ) -> tuple[Array, Array | None]:
-        """A batch of actions, and the next carry. The carry is zero at an episode's start."""
+    def act(self, policy: Any, carry: Array, observation: Observation, key: Array, *, explore: bool) -> Decision:
+        """Works on a batch. The carry is zero at an episode's start, and None if the plan asks for none."""
 
     def observe(self, state: State, steps: Steps) -> State: ...

@@ -1,11 +1,11 @@
-"""Typed, documented, validated settings, and the ones that algorithms share."""
+"""Typed, documented, validated settings, and the ones that algorithms share. A default of None may be given back."""
 
 import dataclasses
 import functools
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -28,6 +28,9 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Widths = Annotated[tuple[Annotated[int, Meta(ge=1, le=65_536)], ...], Meta(max_length=32)]
 CODE = Meta(extra={"code": True})  # marks a setting that holds the user's function
 
+BY_SIGHT: Any = None  # `resolve` fills it in from the algorithm's `defaults` for the kind of observation
+Tables = dict[str, dict[str, Any]]
+
 Gamma = Annotated[Share, doc("Discount per step.")]
 Hidden = Annotated[Widths, doc("Widths of the hidden layers.")]
 CriticHidden = Annotated[Widths | None, doc("The critics' widths, if they differ from `hidden`.")]
@@ -37,7 +40,7 @@ BatchSize = Annotated[Count, doc("Rows per update.")]
 UpdatesPerStep = Annotated[float, Meta(gt=0, le=10_000), doc("Updates per environment step; may be a fraction.")]
 TrainEvery = Annotated[int, Meta(ge=1, le=100_000), doc("Steps between rounds of updates.")]
 Warmup = Annotated[Natural, doc("Steps of uniformly random actions before learning starts.")]
-ReplaySize = Annotated[Count | None, doc("Steps kept for replay. None: a million, or what fits in 1 GB.")]
+ReplaySize = Annotated[Count, doc("Steps kept for replay. Otherwise a million, or what fits in 1 GB.")]
 NStep = Annotated[int, Meta(ge=1, le=100), doc("Rewards summed before bootstrapping.")]
 Tau = Annotated[float, Meta(gt=0, le=1), doc("How far a target network moves towards its source.")]
 LayerNorm = Annotated[bool, doc("Normalise the hidden layers of the networks that estimate values.")]
@@ -47,6 +50,16 @@ Conv = Annotated[
     tuple[tuple[Count, Count, Count], ...] | None,
     doc("(channels, kernel, stride) of each convolution. None: chosen from the image's size."),
 ]
+ClipNorm = Annotated[Positive | None, doc("A limit on the gradient's length.")]
+
+Rollout = Annotated[int, Meta(ge=1, le=1_000_000), doc("Steps between updates, summed over copies.")]
+Epochs = Annotated[int, Meta(ge=1, le=1_000), doc("Passes over each rollout.")]
+GaeLambda = Annotated[Share, doc("From one-step advantages (0) to whole returns (1).")]
+Clip = Annotated[Positive, doc("How far an update is rewarded for moving an action's probability.")]
+EntropyWeight = Annotated[NonNegative, doc("The weight of the policy's entropy in the loss.")]
+ValueWeight = Annotated[NonNegative, doc("The weight of the critic's error in the loss.")]
+Deviation = Annotated[Positive, doc("The first deviation of continuous actions, where they span -1 to 1.")]
+Activation = Annotated[Literal["tanh", "relu"], doc("tanh or relu.")]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -85,8 +98,10 @@ def checked(cls: type, name: str, value: Any) -> Any:
     known = annotations(cls)
     if name not in known:
         raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
+    if value is None and getattr(cls, name, "required") is None:
+        return None
     if holds_code(cls, name):
-        if value is not None and not callable(value):
+        if not callable(value):
             raise Error(f"{cls.__name__}: {name} must be a function, not {value!r}. In text, write file.py:name.")
         return value
     plain = value.tolist() if hasattr(value, "tolist") else value

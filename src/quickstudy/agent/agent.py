@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from os import PathLike
@@ -144,7 +145,13 @@ class Agent:
             self._engine.wait()
         if interrupted:
             raise KeyboardInterrupt
+        self._warn()
         return self
+
+    def _warn(self) -> None:
+        if diagnose := getattr(self.algorithm, "diagnose", None):
+            for message in diagnose(self.metrics):
+                warnings.warn(message, stacklevel=3)
 
     def predict(
         self,

@@ -36,12 +36,12 @@ def _enable() -> Path | None:
     return folder
 
 
-def compiled(function: Any, *arguments: Any) -> Any:
+def compiled(function: Any, *arguments: Any, runs_once: bool = False) -> Any:
     """Compiles a jitted function for these arguments. The result refuses other shapes, so it never recompiles."""
     folder = _enable()
     lowered = function.lower(*arguments)
     with warnings.catch_warnings(record=folder is not None) as caught:
-        program = lowered.compile()
+        program = lowered.compile({"xla_backend_optimization_level": 0} if runs_once else None)
     for warning in caught or ():
         # JAX does not write entries atomically, and would trip over a cut-off one for ever.
         broken = re.search(r"Error reading persistent compilation cache entry for '(\w+)'", str(warning.message))

@@ -48,7 +48,7 @@ class Programs:
     def _call(self, name: Any, build: Callable[[], Any], *arguments: Any) -> Any:
         if name not in self._compiled:
             with jax.default_device(self.device):
-                self._compiled[name] = compiled(build(), *arguments)
+                self._compiled[name] = compiled(build(), *arguments, runs_once=name == "init")
         return self._compiled[name](*arguments)
 
     def init(self, key: Any) -> list[Array]:

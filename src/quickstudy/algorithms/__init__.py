@@ -2,12 +2,23 @@
 
 from typing import Any
 
+from quickstudy.algorithms.dqn import DQN
 from quickstudy.algorithms.mbpo import MBPO
+from quickstudy.algorithms.option_critic import OptionCritic
+from quickstudy.algorithms.ppo import PPO
 from quickstudy.algorithms.sac import SAC
+from quickstudy.algorithms.td3 import TD3
 from quickstudy.core import Algorithm, Spec
 from quickstudy.errors import Error, suggest
 
-ALGORITHMS: dict[str, Any] = {"mbpo": MBPO, "sac": SAC}
+ALGORITHMS: dict[str, Any] = {
+    "mbpo": MBPO,
+    "sac": SAC,
+    "td3": TD3,
+    "dqn": DQN,
+    "option-critic": OptionCritic,
+    "ppo": PPO,
+}
 DEFAULTS = {"continuous": "sac", "discrete": "dqn"}  # by the kind of action
 
 

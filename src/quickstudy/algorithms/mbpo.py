@@ -57,7 +57,8 @@ class MBPO(sac.SAC):
     reward_fn: Annotated[Any, s.CODE, doc("`(observation, action, next_observation) -> reward`. None: learned.")] = None
     termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
 
-    recipes: ClassVar[dict[str, dict[str, Any]]] = {
+    defaults: ClassVar[s.Tables] = {"vector": dict(sac.SAC.defaults["vector"])}
+    recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             sac.SAC.recipes["textbook"], real_share=0.5, members=5, elites=5, model_hidden=(200,) * 4,
             model_learning_rate=1e-3, model_batch_size=64, refit_every=50, epoch_batches=None, max_epochs=20,

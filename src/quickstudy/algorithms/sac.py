@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
-from quickstudy.algorithms.sizing import default_replay_size, require
-from quickstudy.core import Array, Metrics, Observation, Phase, Plan, Spec, State, Steps
-from quickstudy.settings import doc, settings
+from quickstudy.algorithms.sizing import filled, require
+from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.settings import BY_SIGHT, doc, settings
 
 
 class Policy(NamedTuple):
@@ -31,16 +30,16 @@ class Learner(NamedTuple):
 class SAC:
     """Soft Actor-Critic, for continuous actions."""
 
-    gamma: s.Gamma = 0.98
-    hidden: s.Hidden = (64, 64)
+    gamma: s.Gamma = 0.99
+    hidden: s.Hidden = BY_SIGHT
     critic_hidden: s.CriticHidden = None
-    learning_rate: s.LearningRate = 3e-3
+    learning_rate: s.LearningRate = BY_SIGHT
     critic_learning_rate: s.CriticLearningRate = None
-    batch_size: s.BatchSize = 64
-    updates_per_step: s.UpdatesPerStep = 4.0
+    batch_size: s.BatchSize = BY_SIGHT
+    updates_per_step: s.UpdatesPerStep = BY_SIGHT
     train_every: s.TrainEvery = 5
     warmup: s.Warmup = 200
-    replay_size: s.ReplaySize = None
+    replay_size: s.ReplaySize = BY_SIGHT
     n_step: s.NStep = 1
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
@@ -54,7 +53,12 @@ class SAC:
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
     reward_scale: Annotated[s.Positive, doc("Multiplies each reward that the learner sees, after the offset.")] = 1.0
 
-    recipes: ClassVar[dict[str, dict[str, Any]]] = {
+    defaults: ClassVar[s.Tables] = {
+        "vector": dict(hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4),
+        "board": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=1),
+        "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5),
+    }
+    recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3, temperature_learning_rate=1e-3,
             batch_size=64, updates_per_step=10, train_every=1, warmup=200, replay_size=10_000, n_step=1, tau=0.005,
@@ -68,14 +72,12 @@ class SAC:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        entropy = -spec.action_size if self.target_entropy is None else self.target_entropy
-        return replace(self, target_entropy=entropy, replay_size=self.replay_size or default_replay_size(spec))
+        return filled(self, spec, target_entropy=-spec.action_size)
 
     def plan(self, spec: Spec) -> Plan:
         return Plan((Phase(self.update, self.updates_per_step, self.warmup),), self.train_every, self.warmup)
 
     def init(self, spec: Spec, key: Array) -> State:
-        assert self.replay_size is not None
         keys = jax.random.split(key, 4)
         actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
         actor = nets.Network(actor_body, self.hidden, 2 * spec.action_size, keys[2])
@@ -93,9 +95,7 @@ class SAC:
         policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
-    def act(
-        self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool
-    ) -> tuple[Array, None]:
+    def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
         observation = policy.scaler.observation(observation)
         if explore:
             return self.sample(policy.actor, observation, key)[0], None

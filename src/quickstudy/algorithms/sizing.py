@@ -1,11 +1,15 @@
 """Checks and defaults that follow from a task's spaces."""
 
 import math
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from quickstudy.core import Spec
 from quickstudy.errors import Error
+
+T = TypeVar("T")
 
 
 def require(spec: Spec, kind: str) -> None:
@@ -13,8 +17,42 @@ def require(spec: Spec, kind: str) -> None:
         raise Error(f"it needs {kind} actions, and these are {spec.kind}")
 
 
+def require_batch_within_rollout(algorithm: Any) -> None:
+    if (algorithm.batch_size or 0) > algorithm.rollout:
+        raise Error(
+            f"{type(algorithm).__name__}: batch_size={algorithm.batch_size} is larger than "
+            f"rollout={algorithm.rollout}, from which batches are drawn. Lower batch_size, or raise rollout."
+        )
+
+
+def sight(spec: Spec) -> str:
+    """What the observation is: a "vector", a small image such as a "board", or a "screen"."""
+    if not spec.images:
+        return "vector"
+    return "screen" if any(min(image.shape[1:]) >= 36 for image in spec.images) else "board"
+
+
 def default_replay_size(spec: Spec) -> int:
     """A million rows, or what fits in a gigabyte."""
     frames = sum(math.prod(image.shape) // image.stack * np.dtype(image.dtype).itemsize for image in spec.images)
     row = frames + 4 * (2 * spec.features + spec.action_size + 3) + 2 * sum(spec.choices)
     return max(100, min(1_000_000, 10**9 // row))
+
+
+def filled(algorithm: T, spec: Spec, **others: Any) -> T:
+    """The algorithm with each setting that is None taken from its `defaults` for this sight, or from `others`."""
+    settings: Any = algorithm
+    defaults = {"replay_size": default_replay_size(spec), **settings.defaults[sight(spec)], **others}
+    unset = {name: value for name, value in defaults.items() if getattr(settings, name, "absent") is None}
+    if "batch_size" in unset and hasattr(settings, "rollout"):
+        unset["batch_size"] = min(unset["batch_size"], settings.rollout)
+    resolved = replace(settings, **unset)
+    for image in spec.images if resolved.conv and not resolved.body else ():
+        side = min(image.shape[1:])
+        for _, kernel, stride in resolved.conv:
+            if kernel % stride or kernel > side:
+                raise Error(
+                    f"in conv={resolved.conv}, each stride must divide its kernel, and each kernel fit the image"
+                )
+            side = (side - kernel) // stride + 1
+    return resolved

@@ -33,7 +33,7 @@ def make(env_id: str, args: Mapping[str, Any]) -> gym.Env:
     if entry.startswith("ale_py") and args.get("obs_type") != "ram":
         return _atari(env_id, args)
     # Our own guard does the checker's work, and names the step.
-    env = gym.make(env_id, disable_env_checker=True, **args)
+    env = gym.make(gym.spec(env_id), disable_env_checker=True, **args)
     return _Repeatable(env) if entry.startswith("minatar") else env
 
 

@@ -1,6 +1,11 @@
 """Pure functions on arrays."""
 
-from quickstudy.maths.distributions import gaussian_log_density, squashed_gaussian
-from quickstudy.maths.trees import polyak, select
+from quickstudy.maths.distributions import Categorical, Gaussian, squashed_gaussian
+from quickstudy.maths.policy_gradient import advantages, clipped_surrogate, mean_over, standardised
+from quickstudy.maths.trees import pick, polyak, select
+from quickstudy.maths.values import epsilon_greedy, greedy, project, support
 
-__all__ = ["gaussian_log_density", "polyak", "select", "squashed_gaussian"]
+__all__ = [
+    "Categorical", "Gaussian", "advantages", "clipped_surrogate", "epsilon_greedy", "greedy", "mean_over", "pick",
+    "polyak", "project", "select", "squashed_gaussian", "standardised", "support",
+]  # fmt: skip

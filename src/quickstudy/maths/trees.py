@@ -21,3 +21,8 @@ def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
         return jnp.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
 
     return jax.tree.map(pick, chosen, other)
+
+
+def pick(tree: Tree, index: Array) -> Tree:
+    """From each row of each leaf, the entry that `index` names along the second axis."""
+    return jax.tree.map(lambda leaf: leaf[jnp.arange(len(index)), index], tree)

@@ -131,6 +131,17 @@ class Replay(eqx.Module):
     def sample(self, key: Array, count: int, gamma: float, n_step: int = 1) -> Batch:
         return self.read(self.draw(key, count), gamma, n_step)
 
+    def sequences(self, slots: Array, length: int, gamma: float) -> tuple[Batch, Array]:
+        """Successive steps from these slots as [slot, time], and which are real: the last repeats past a break."""
+
+        def advance(at: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Batch, Array]]:
+            slots, real = at
+            ahead = self.ahead[slots]
+            return ((slots + ahead) % self.capacity, real & (ahead > 0)), (self.read(slots, gamma), real)
+
+        _, by_time = jax.lax.scan(advance, (slots, jnp.ones(len(slots), "bool")), length=length)
+        return jax.tree.map(lambda array: array.swapaxes(0, 1), by_time)
+
     def _observation(self, slots: Array, *, after: bool) -> Observation:
         vector, mask = (self.rows.next_vector, self.rows.next_mask) if after else (self.rows.vector, self.rows.mask)
         images = tuple(frames.read(slots, after=after) for frames in self.frames)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from jax import Array
 
 from quickstudy.core import Spec, Steps
 from quickstudy.memory import Batch
-from quickstudy.nets import MLP, Moments
+from quickstudy.nets import MLP, Linear, Moments
 from quickstudy.nets.scaling import LIMIT
 
 BOUND_PENALTY = 0.01
@@ -41,7 +42,7 @@ class Member(eqx.Module):
 
     def __init__(self, inputs: int, hidden: Sequence[int], targets: int, key: Array):
         widths = (inputs, *hidden, 2 * targets + 1)
-        self.network = MLP(widths, key, activation=jax.nn.swish, initialiser=truncated_normal)
+        self.network = MLP(widths, key, layer=partial(Linear, initialiser=truncated_normal), activation=jax.nn.swish)
         self.max_log_variance = jnp.full(targets, 0.5, "float32")
         self.min_log_variance = jnp.full(targets, -10, "float32")
 

@@ -1,9 +1,11 @@
 """Networks, their optimiser and the scaling of their inputs. All work on batches."""
 
+from quickstudy.nets.actor import Actor, PerOption
 from quickstudy.nets.adam import Adam
 from quickstudy.nets.body import Body
 from quickstudy.nets.mlp import MLP, Linear
 from quickstudy.nets.network import Critics, Network
+from quickstudy.nets.q_network import QNetwork
 from quickstudy.nets.scaling import Moments, Scaler
 
-__all__ = ["MLP", "Adam", "Body", "Critics", "Linear", "Moments", "Network", "Scaler"]
+__all__ = ["MLP", "Actor", "Adam", "Body", "Critics", "Linear", "Moments", "Network", "PerOption", "QNetwork", "Scaler"]

@@ -1,5 +1,6 @@
 """An optimiser together with its state."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -41,3 +42,19 @@ class Adam(eqx.Module):
         direction, after = optax.scale_by_adam(eps=self.epsilon).update(gradient, before)
         weights = jax.tree.map(lambda weight, change: weight - self.rate * change, weights, direction)
         return weights, replace(self, mean=after.mu, square=after.nu, count=after.count)
+
+    def epochs(
+        self, weights: Weights, loss: Callable, rows: Any, key: Array, epochs: int, batch_size: int
+    ) -> tuple[Weights, Self, dict[str, Array]]:
+        """Passes over the rows in shuffled batches. `loss(weights, batch)` also gives metrics, which are averaged."""
+        count = len(jax.tree.leaves(rows)[0])
+        orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, epochs))
+
+        def descend(learning: tuple[Weights, Self], batch: Array) -> tuple[tuple[Weights, Self], dict[str, Array]]:
+            weights, adam = learning
+            gradient, metrics = jax.grad(loss, has_aux=True)(weights, jax.tree.map(lambda column: column[batch], rows))
+            return adam.step(weights, gradient), metrics
+
+        batches = orders[:, : count - count % batch_size].reshape(-1, batch_size)
+        (weights, adam), metrics = jax.lax.scan(descend, (weights, self), batches)
+        return weights, adam, jax.tree.map(jnp.mean, metrics)

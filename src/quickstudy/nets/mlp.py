@@ -11,19 +11,39 @@ from jax import Array
 
 
 def fan_in_uniform(key: Array, shape: tuple[int, int]) -> Array:
-    return jax.random.uniform(key, shape, minval=-1, maxval=1) / max(shape[0], 1) ** 0.5
+    return jax.random.uniform(key, shape, minval=-1, maxval=1) / shape[0] ** 0.5
 
 
 class Linear(eqx.Module):
     weight: Array
     bias: Array
 
-    def __init__(self, inputs: int, outputs: int, key: Array, initialiser: Callable = fan_in_uniform, gain: float = 1):
+    def __init__(self, inputs: int, outputs: int, key: Array, gain: float = 1, initialiser: Callable = fan_in_uniform):
         drawn = gain * initialiser(key, (inputs + 1, outputs))
         self.weight, self.bias = drawn[:-1], drawn[-1]
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, key: Array | None = None) -> Array:
         return x @ self.weight + self.bias
+
+
+class NoisyLinear(eqx.Module):
+    """Factorised Gaussian noise on the weights (Fortunato et al. 2018). Without a key there is none."""
+
+    mean: Linear
+    sigma_weight: Array
+    sigma_bias: Array
+
+    def __init__(self, inputs: int, outputs: int, key: Array, gain: float = 1, *, sigma: float):
+        self.mean = Linear(inputs, outputs, key, gain)
+        self.sigma_weight = jnp.full((inputs, outputs), sigma / inputs**0.5, "float32")
+        self.sigma_bias = jnp.full(outputs, sigma / inputs**0.5, "float32")
+
+    def __call__(self, x: Array, key: Array | None = None) -> Array:
+        if key is None:
+            return self.mean(x)
+        noise = jax.random.normal(key, (sum(self.sigma_weight.shape),))
+        before, after = jnp.split(jnp.sign(noise) * jnp.sqrt(abs(noise)), [x.shape[-1]])
+        return self.mean(x) + ((x * before) @ self.sigma_weight + self.sigma_bias) * after
 
 
 def normalise(x: Array) -> Array:
@@ -33,7 +53,7 @@ def normalise(x: Array) -> Array:
 
 
 class MLP(eqx.Module):
-    layers: tuple[Linear, ...]
+    layers: tuple[Any, ...]
     activation: Callable[[Array], Array] = eqx.field(static=True)
     layer_norm: bool = eqx.field(static=True)
 
@@ -42,22 +62,22 @@ class MLP(eqx.Module):
         widths: Sequence[int],
         key: Array,
         *,
+        layer: Callable = Linear,
         activation: Callable[[Array], Array] = jax.nn.relu,
         layer_norm: bool = False,
+        gain: float = 1,
         last_gain: float = 1,
-        **layer_options: Any,
     ):
-        """`widths` runs from the input to the output. `last_gain` scales the last layer's first weights."""
-        gains = [1] * (len(widths) - 2) + [last_gain]
-        keys = jax.random.split(key, len(gains))
-        self.layers = tuple(
-            Linear(inputs, outputs, layer_key, gain=gain, **layer_options)
-            for (inputs, outputs), layer_key, gain in zip(pairwise(widths), keys, gains, strict=True)
-        )
+        """`widths` runs from the input to the output. The gains scale the hidden and the last layer's first weights."""
+        gains = [gain] * (len(widths) - 2) + [last_gain]
+        parts = zip(pairwise(widths), jax.random.split(key, len(gains)), gains, strict=True)
+        self.layers = tuple(layer(*shape, layer_key, layer_gain) for shape, layer_key, layer_gain in parts)
         self.activation, self.layer_norm = activation, layer_norm
 
-    def __call__(self, x: Array) -> Array:
-        for layer in self.layers[:-1]:
-            x = layer(x)
-            x = self.activation(normalise(x) if self.layer_norm else x)
-        return self.layers[-1](x)
+    def activate(self, x: Array) -> Array:
+        return self.activation(normalise(x) if self.layer_norm else x)
+
+    def __call__(self, x: Array, key: Array | None = None) -> Array:
+        for index, layer in enumerate(self.layers):
+            x = layer(self.activate(x) if index else x, None if key is None else jax.random.fold_in(key, index))
+        return x

@@ -54,11 +54,14 @@ class Scaler(eqx.Module):
     largest_reward: Array
     measured: tuple[bool, ...] = eqx.field(static=True)
     enabled: bool = eqx.field(static=True)
+    reward_size: float = eqx.field(static=True)
 
     @classmethod
-    def of(cls, spec: Spec, enabled: bool) -> Self:
+    def of(cls, spec: Spec, enabled: bool, gamma: float = 0) -> Self:
+        """With `gamma`, it is a discounted sum of rewards that comes out near 1, rather than a single one."""
         brightest = tuple(jnp.float32(0 if enabled else image.high) for image in spec.images)
-        return cls(Moments.empty(spec.features), brightest, Moments.empty(), jnp.zeros(()), spec.measured, enabled)
+        statistics = Moments.empty(spec.features), brightest, Moments.empty(), jnp.zeros(())
+        return cls(*statistics, spec.measured, enabled, reward_size=max(1 - gamma, 1e-3) ** 0.5)
 
     def update(self, steps: Steps) -> Self:
         if not self.enabled:
@@ -86,4 +89,4 @@ class Scaler(eqx.Module):
             return raw
         # The floor keeps a rare reward among zeros from becoming huge.
         unit = jnp.maximum(jnp.hypot(self.rewards.mean, self.rewards.deviation), self.largest_reward / LIMIT)
-        return raw / jnp.where(unit > 0, unit, 1)
+        return raw * (self.reward_size / jnp.where(unit > 0, unit, 1))

@@ -68,6 +68,7 @@ class Training:
                 patience = self.run.checkpoint_seconds * (2 / 3 if progress.episode_ended else 1)
                 if time.monotonic() - self._saved_at >= patience:
                     self._checkpoint(draw=patience > 10)
+                    self.agent._warn()
                 return not self._over()
 
             if not self._over():
