@@ -56,4 +56,6 @@ class Frames(eqx.Module):
     def read(self, slots: Array, *, after: bool) -> Array:
         numbers = self.numbers[slots]
         numbers = numbers[:, 1:] if after else numbers[:, :-1]
-        return self.pool[numbers % len(self.pool)].reshape(len(slots), *self.image.shape)
+        # A loop copies whole frames. A gather would be fused into the network, and index them again for each pixel.
+        frames = jax.lax.map(lambda number: self.pool[number], numbers.ravel() % len(self.pool))
+        return frames.reshape(len(slots), *self.image.shape)

@@ -14,6 +14,7 @@ from quickstudy.core import Image
 from quickstudy.nets.mlp import Linear
 
 Layer = tuple[int, int, int]  # channels, kernel, stride
+FEW_CHANNELS = 16  # below this, laying out the patches and multiplying is faster than convolving
 
 
 def default_layers(image: Image) -> tuple[Layer, ...]:
@@ -59,6 +60,18 @@ def _convolve_gradient(saved: tuple[Array, Array], upstream: Array) -> tuple[Arr
 convolve.defvjp(lambda x, kernel: (_correlate(x, kernel), (x, kernel)), _convolve_gradient)
 
 
+def _blocks(x: Array, stride: int, channels_first: bool) -> Array:
+    """Each stride x stride block of pixels as one pixel with more channels, which come last."""
+    height, width = x.shape[2:] if channels_first else x.shape[1:3]
+    rows, cols = height // stride, width // stride
+    if channels_first:
+        x = x[:, :, : rows * stride, : cols * stride].reshape(len(x), -1, rows, stride, cols, stride)
+        x = x.transpose(0, 2, 4, 1, 3, 5)
+    else:
+        x = x[:, : rows * stride, : cols * stride].reshape(len(x), rows, stride, cols, stride, -1).swapaxes(2, 3)
+    return x.reshape(len(x), rows, cols, -1)
+
+
 class Conv(eqx.Module):
     """A strided convolution, done at stride 1 on blocks of pixels. The stride must divide the kernel."""
 
@@ -70,12 +83,13 @@ class Conv(eqx.Module):
         channels, self.kernel, self.stride = layer
         self.filters = Linear(self.kernel**2 * inputs, channels, key)
 
-    def __call__(self, x: Array) -> Array:
-        stride, size = self.stride, self.kernel // self.stride
-        batch, rows, cols = len(x), x.shape[1] // stride, x.shape[2] // stride
-        blocks = x[:, : rows * stride, : cols * stride].reshape(batch, rows, stride, cols, stride, -1)
-        blocks = blocks.swapaxes(2, 3).reshape(batch, rows, cols, -1)
-        return convolve(blocks, self.filters.weight.reshape(size, size, blocks.shape[-1], -1)) + self.filters.bias
+    def __call__(self, x: Array, channels_first: bool = False) -> Array:
+        x, size = _blocks(x, self.stride, channels_first), self.kernel // self.stride
+        batch, rows, cols, channels = len(x), x.shape[1] - size + 1, x.shape[2] - size + 1, x.shape[3]
+        if size > 1 and channels >= FEW_CHANNELS:
+            return convolve(x, self.filters.weight.reshape(size, size, channels, -1)) + self.filters.bias
+        patches = jnp.concatenate([x[:, i : i + rows, j : j + cols] for i in range(size) for j in range(size)], axis=-1)
+        return self.filters(patches.reshape(batch * rows * cols, -1)).reshape(batch, rows, cols, -1)
 
 
 class ConvNet(eqx.Module):
@@ -88,8 +102,7 @@ class ConvNet(eqx.Module):
         inputs = [image.shape[0], *(channels for channels, _, _ in layers)]
         self.layers = tuple(map(Conv, inputs, layers, jax.random.split(key, len(layers))))
 
-    def __call__(self, image: Array) -> Array:
-        x = image.transpose(0, 2, 3, 1)
-        for layer in self.layers:
-            x = jax.nn.relu(layer(x))
+    def __call__(self, x: Array) -> Array:
+        for index, layer in enumerate(self.layers):
+            x = jax.nn.relu(layer(x, channels_first=index == 0))
         return x.reshape(len(x), -1)
