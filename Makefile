@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints requirements.lock
 
-.PHONY: demo test lock
+.PHONY: demo test lock race
 
 demo: $(VENV)/core.stamp
 	$(BIN)/quickstudy train Pendulum-v1 --algo mbpo --steps 2000
@@ -30,3 +30,7 @@ $(VENV)/core.stamp: pyproject.toml requirements.lock | $(BIN)/uv
 $(VENV)/dev.stamp: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --editable '.[all]' --group dev
 	touch $@
+
+RACE ?= sac
+race: $(VENV)/dev.stamp
+	$(BIN)/python benchmarks/race.py $(RACE)

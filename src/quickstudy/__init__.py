@@ -7,6 +7,7 @@ from quickstudy.algorithms import DQN, MBPO, PPO, SAC, TD3, OptionCritic
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
 from quickstudy.runs.commands import resume, train
+from quickstudy.runs.options import draw_options
 
 __all__ = [
     "DQN",
@@ -20,6 +21,7 @@ __all__ = [
     "Evaluation",
     "OptionCritic",
     "Spaces",
+    "draw_options",
     "evaluate",
     "load",
     "resume",

@@ -2,7 +2,8 @@
 
 import statistics
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,12 @@ def evaluate(
     cap = None if cap is None else whole_number("cap", cap, 1, MOST)
     if not isinstance(policy, Agent) and not callable(policy):
         raise Error(f"{policy!r} is not a policy. Give an agent, or a function from observation to action.")
+    with lent_simulator(policy, env) as simulator:
+        return play(policy, simulator, episodes, seed, cap)
+
+
+@contextmanager
+def lent_simulator(policy: Any, env: Any) -> Iterator[Simulator]:
     simulator = Simulator(policy._environment.lend_to(env) if isinstance(policy, Agent) else described(env))
     try:
         if isinstance(policy, Agent):
@@ -49,12 +56,20 @@ def evaluate(
             for copy, own in enumerate(policy._simulators):
                 if own.env is simulator.env:  # its training episode cannot go on after this
                     policy._loop.episodes[copy] = None
-        return play(policy, simulator, episodes, seed, cap)
+        yield simulator
     finally:
         simulator.close()
 
 
-def play(policy: Any, simulator: Simulator, episodes: int, seed: int = 10_000, cap: int | None = None) -> Evaluation:
+def play(
+    policy: Any,
+    simulator: Simulator,
+    episodes: int,
+    seed: int,
+    cap: int | None = None,
+    watch: Callable[[tuple[Any, Any]], None] | None = None,
+) -> Evaluation:
+    """`watch` is shown each observation with the state that the policy had after it."""
     cap = cap or simulator.time_limit or DEFAULT_CAP
     returns, lengths, capped = [], [], 0
     for episode in range(episodes):
@@ -66,6 +81,8 @@ def play(policy: Any, simulator: Simulator, episodes: int, seed: int = 10_000, c
                     action, state = policy._decide(observation, mask, state)
                 else:
                     action = policy(observation)
+                if watch:
+                    watch((observation, state))
                 observation, reward, terminated, truncated, mask = simulator.step(action)
                 total, ended = total + checked_reward(reward), terminated or truncated
             except Diverged:

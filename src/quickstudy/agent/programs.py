@@ -1,6 +1,7 @@
 """An algorithm's pure functions as three compiled programs: init, act and advance."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,10 @@ from jax import Array
 from quickstudy.agent.cache import compiled
 from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
 from quickstudy.errors import Error
+
+# Each call's result is needed at once, and handing a small program to another thread costs as much as running it.
+if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def _key(data: Array) -> Array:

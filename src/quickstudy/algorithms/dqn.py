@@ -77,7 +77,7 @@ class DQN:
 
     defaults: ClassVar[s.Tables] = {
         "vector": dict(
-            hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=1, warmup=500, n_step=5, tau=0.02,
+            hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=1, warmup=500, n_step=3, tau=0.02,
             target_every=1, final_epsilon=0.02, epsilon_steps=2_000,
         ),
         "board": dict(

@@ -18,6 +18,7 @@ from quickstudy.cli import listing
 from quickstudy.cli.values import pairs, value
 from quickstudy.runs import commands
 from quickstudy.runs.opening import open_for_evaluation
+from quickstudy.runs.options import draw_options
 
 app = App(
     name="quickstudy",
@@ -144,6 +145,7 @@ def evaluate_saved(
     episodes: Number = "20",
     seed: Number = "10000",
     best: bool = False,
+    options: Path | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
 ) -> None:
     """Score a saved agent.
@@ -156,10 +158,13 @@ def evaluate_saved(
         episodes: How many episodes to play.
         seed: Episode i is reset with seed + i.
         best: Score the folder's best.safetensors instead.
+        options: Draw an Option-Critic agent's options into this PNG file.
         as_json: Print JSON.
     """
     with redirect_stdout(sys.stderr):
         agent, environment = open_for_evaluation(path, env, pairs("--env-arg", env_arg), algo, best)
+        if options:
+            draw_options(agent, environment, options)
         result = evaluate(agent, environment, value(str(episodes)), value(str(seed)))
     if as_json:
         print(json.dumps({"mean": result.mean, "std": result.std, **vars(result), "steps": agent.steps}))

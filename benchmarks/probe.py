@@ -1,0 +1,112 @@
+"""One measurement of cost, in a process of its own: probe.py NAME [ARGUMENT]. Prints one line of JSON."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from statistics import median
+
+import gymnasium as gym
+import numpy as np
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def replay(algorithm):
+    """Milliseconds per step with a full replay of each size, timed in turns."""
+    import quickstudy as qs
+    from quickstudy.algorithms import named
+
+    agents = {}
+    for rows in (10_000, 1_000_000):
+        agent = qs.Agent("Pendulum-v1", named(algorithm)(replay_size=rows)).learn(2_000)
+        _fill(agent._engine, 2_000)
+        agents[rows] = agent.learn(100)
+    times = [
+        [seconds(lambda agent=agent: agent.learn(250)) / 250 * 1e3 for agent in agents.values()] for _ in range(12)
+    ]
+    small, large = map(median, zip(*times, strict=True))
+    return {"ms at 10,000 rows": small, "ms at 1,000,000 rows": large, "ratio": large / small}
+
+
+def _fill(engine, rows):
+    """Repeats the first rows through the whole ring, which a million real steps would take half an hour to do."""
+    arrays = {name: np.array(array) for name, array in engine.arrays().items()}
+    memory = engine.state.memory
+    ring, prefix = (memory.real, "memory/real/") if hasattr(memory, "real") else (memory, "memory/")
+    for name in [name for name in arrays if name.startswith(prefix + "rows/") and len(arrays[name])]:
+        arrays[name] = np.resize(arrays[name][:rows], (ring.capacity, *arrays[name].shape[1:]))
+    arrays[prefix + "size"] = np.array(ring.capacity, "int32")
+    engine.restore(arrays, vars(engine.counters))
+
+
+def demo():
+    from quickstudy.cli import main
+
+    with tempfile.TemporaryDirectory() as folder:
+        assert main(["train", "Pendulum-v1", "--algo", "mbpo", "--steps", "2000", "--out", folder]) == 0
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6}
+
+
+def atari_replay():
+    import jax
+
+    import quickstudy as qs
+
+    agent = qs.Agent("ALE/Pong-v5", qs.DQN(replay_size=100_000, prioritized=True))
+    return {"bytes per step": sum(leaf.nbytes for leaf in jax.tree.leaves(agent.state.memory)) / 100_000}
+
+
+class Screens(gym.Env):
+    """Atari's shapes without the emulator's cost."""
+
+    observation_space, action_space = gym.spaces.Box(0, 255, (84, 84), np.uint8), gym.spaces.Discrete(6)
+    frames = np.random.default_rng(0).integers(0, 256, (50, 84, 84), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self.frames[0], {}
+
+    def step(self, action):
+        self.time += 1
+        return self.frames[self.time % 50], float(action == 0), False, self.time == 200, {}
+
+
+def pixel_update(library):
+    """Plain DQN with the standard body and batch 32, its sampling and Adam included."""
+    env = gym.wrappers.FrameStackObservation(Screens(), 4)
+    if library == "ours":
+        import quickstudy as qs
+
+        plain = dict(double=False, dueling=False, n_step=1, layer_norm=False, clip_norm=10)
+        dqn = qs.DQN(hidden=(512,), warmup=1_000, replay_size=10_000, train_every=1, updates_per_step=20, **plain)
+        agent = qs.Agent(env, dqn).learn(1_001)
+        return {"ms": median(seconds(lambda: agent.learn(1)) for _ in range(5)) / 20 * 1e3}
+    from stable_baselines3 import DQN
+
+    model = DQN("CnnPolicy", env, buffer_size=10_000, learning_starts=1_000, batch_size=32).learn(1_020)
+    return {"ms": median(seconds(lambda: model.train(20, 32)) for _ in range(5)) / 20 * 1e3}
+
+
+def ppo(library):
+    """With Stable-Baselines3's default settings, which are the paper recipe's."""
+    if library == "ours":
+        import quickstudy as qs
+
+        learner = qs.Agent("CartPole-v1", qs.PPO(**qs.PPO.recipes["paper"]))
+    else:
+        from stable_baselines3 import PPO
+
+        learner = PPO("MlpPolicy", "CartPole-v1")
+    learner.learn(2_048)
+    return {"steps per second": 10_240 / seconds(lambda: learner.learn(10_240))}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,56 @@
+"""Races quickstudy against Stable-Baselines3 and SBX: steps and seconds to solve, on one core."""
+
+import sys
+import tempfile
+from functools import partial
+from statistics import geometric_mean, median
+
+from harness import PEERS, Results, arguments, in_process, peer_python, print_table
+from suite import RACES
+
+WARMING_SEED = 999
+
+
+def run(task, runner, seed, warm):
+    if runner.endswith("/cold"):
+        with tempfile.TemporaryDirectory() as empty:
+            return in_process(sys.executable, "runner.py", task, runner, seed, JAX_COMPILATION_CACHE_DIR=empty)
+    python = sys.executable if runner.startswith("ours") else peer_python()
+    variables = {}
+    if runner.startswith("sbx"):
+        variables = dict(JAX_COMPILATION_CACHE_DIR=str(PEERS / "cache"), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+    if (task, runner) not in warm:  # fills the compilation cache and the system's file cache
+        in_process(python, "runner.py", task, runner, WARMING_SEED, "briefly", **variables)
+        warm.add((task, runner))
+    return in_process(python, "runner.py", task, runner, seed, **variables)
+
+
+def report(race, results):
+    table, ratios = [], []
+    for task, runners in race:
+        runs = {runner: results.rows(task=task, runner=runner) for runner in runners}
+        steps, seconds = (
+            {name: median(run[key] for run in runs[name]) for name in runs} for key in ("steps", "seconds")
+        )
+        peer = None if runners[-1].startswith("ours") else runners[-1]
+        for runner in runners:
+            sooner = f"{seconds[peer] / seconds[runner]:.1f}" if peer else ""
+            solved = f"{sum(run['solved'] for run in runs[runner])} of {len(runs[runner])}"
+            each = ", ".join(f"{run['steps'] / 1000:g}" for run in runs[runner])
+            table.append([task, runner, solved, f"{steps[runner]:,.0f}", f"{seconds[runner]:.1f}", sooner, each])
+        if peer:
+            ratios.append((seconds[peer] / seconds[runners[0]], steps[peer] / steps[runners[0]]))
+    print_table(["Task", "Runner", "Solved", "Steps", "Seconds", "Times sooner", "Thousands of steps, by seed"], table)
+    if len(ratios) > 1:
+        sooner, fewer = map(geometric_mean, zip(*ratios, strict=True))
+        print(f"\nGeometric means: {sooner:.1f} times sooner, in {fewer:.1f} times fewer steps.")
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, RACES)
+    results, warm = Results(options.out / f"race-{options.name}.jsonl"), set()
+    for seed in range(options.seeds or 5):
+        for task, runners in RACES[options.name]:
+            for runner in runners:
+                results.ensure(partial(run, task, runner, seed, warm), task=task, runner=runner, seed=seed)
+    report(RACES[options.name], results)

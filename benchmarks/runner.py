@@ -1,0 +1,98 @@
+"""One run of the race, in a process of its own: runner.py TASK RUNNER SEED [briefly]. Prints one line of JSON."""
+
+import time
+
+STARTED = time.perf_counter()  # before any other import
+
+import json  # noqa: E402
+import sys  # noqa: E402
+
+import gymnasium as gym  # noqa: E402
+import numpy as np  # noqa: E402
+from suite import TASKS  # noqa: E402
+
+
+class Counted(gym.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return self.env.step(action)
+
+
+def make(task):
+    env = gym.make(TASKS[task][0])
+    if task != "pendulum-units":
+        return env
+    anything = gym.spaces.Box(-np.inf, np.inf, (3,))
+    env = gym.wrappers.TransformObservation(env, lambda observation: observation * 1_000 + 300, anything)
+    env = gym.wrappers.TransformReward(env, lambda reward: reward * 0.001)
+    return gym.wrappers.RescaleAction(env, np.float32(5), np.float32(35))
+
+
+def mean_return(learner, envs):
+    """Of one deterministic episode in each environment, reset with seeds from 10,000 and stepped side by side."""
+    observations = np.array([env.reset(seed=10_000 + index)[0] for index, env in enumerate(envs)])
+    running, total = set(range(len(envs))), 0.0
+    while running:
+        actions, _ = learner.predict(observations, deterministic=True)
+        for index in sorted(running):
+            observations[index], reward, terminated, truncated, _ = envs[index].step(actions[index])
+            total += float(reward)
+            if terminated or truncated:
+                running.remove(index)
+    return total / len(envs)
+
+
+class Judge:
+    """Stops the clock while it evaluates."""
+
+    def __init__(self, task):
+        self.task, self.paused, self.envs, self.solved = task, 0.0, [], False
+
+    def seconds(self):
+        return time.perf_counter() - STARTED - self.paused
+
+    def check(self, learner):
+        before = time.perf_counter()
+        self.envs = self.envs or [make(self.task) for _ in range(20)]
+        unit = 0.001 if self.task == "pendulum-units" else 1
+        self.score = mean_return(learner, self.envs) / unit
+        self.solved = self.score >= TASKS[self.task][1]
+        self.paused += time.perf_counter() - before
+        return self.solved
+
+
+def run(task, runner, seed, briefly):
+    env_id, _, every, budget = TASKS[task]
+    if briefly:  # just long enough to compile everything
+        every = budget = 1_100 if "td3" in runner or "dqn" in runner else 300
+    library, algorithm, *variant = runner.split("/")
+    env, judge = Counted(make(task)), Judge(task)
+    if library == "ours":
+        import quickstudy as qs
+
+        agent = qs.Agent(env, algorithm, seed=seed)
+        while env.steps < budget and not judge.check(agent.learn(every)):
+            pass
+    else:
+        import peers
+
+        def go_on(*_):
+            if env.steps % every:
+                return True
+            peers.finish_queued_work(library)
+            return not judge.check(model)
+
+        model = peers.make(library, algorithm, variant == ["lean"], env, env_id, budget, seed)
+        model.learn(budget, callback=go_on)
+    return {
+        "steps": env.steps,
+        "seconds": round(judge.seconds(), 2),
+        "solved": judge.solved,
+        "score": round(judge.score, 1),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(sys.argv[1], sys.argv[2], int(sys.argv[3]), briefly=len(sys.argv) > 4)))

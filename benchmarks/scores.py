@@ -1,0 +1,94 @@
+"""What is learned, seed by seed, where there is no peer to race."""
+
+import tempfile
+from functools import partial
+from statistics import median
+
+import numpy as np
+from harness import Results, arguments, print_table
+
+import quickstudy as qs
+from quickstudy.runs.folder import Folder
+
+
+def until_solved(env, algorithm, threshold, every, budget, seed, again=False):
+    """Steps until 20 deterministic episodes average the threshold; with `again`, also the score at twice that."""
+    agent, score = qs.Agent(env, algorithm, seed=seed), -np.inf
+    while agent.steps < budget and score < threshold:
+        score = qs.evaluate(agent.learn(every), env).mean
+    result = {"solved": score >= threshold, "steps": agent.steps, "score": round(score, 1)}
+    return result | ({"score at twice": round(qs.evaluate(agent.learn(agent.steps), env).mean, 1)} if again else {})
+
+
+def preset(name, seed, **options):
+    with tempfile.TemporaryDirectory() as out:
+        agent, path, _ = qs.train(preset=name, seed=seed, out=out, **options)
+        evaluations, episodes = Folder(path).evaluations.rows(), Folder(path).episodes.rows()
+    if "until" not in options:
+        return {"score": round(qs.evaluate(agent, options["env"]).mean, 1)}
+    last = next((row for row in evaluations if row["mean"] >= options["until"]), evaluations[-1])
+    played = sum(row["step"] <= last["step"] for row in episodes)
+    result = {"solved": last["mean"] >= options["until"], "steps": int(last["step"]), "episodes": played}
+    return result | {"score": round(last["mean"], 1), "seconds": round(last["seconds"])}
+
+
+def minatar(game, seed):
+    """As the published DQN was scored: all six actions, and a tenth of them random."""
+    env, generator = f"MinAtar/{game}-v0", np.random.default_rng(seed)
+    agent = qs.Agent(env, qs.DQN(), seed=seed).learn(500_000)
+
+    def policy(observation):
+        return generator.integers(6) if generator.random() < 0.1 else agent.predict(observation)[0]
+
+    return {"score": round(qs.evaluate(policy, env, episodes=100).mean, 1)}
+
+
+def switched(**settings):
+    return partial(until_solved, "CartPole-v1", qs.DQN(**settings), 475, 1_000, 30_000)
+
+
+def option_critic(env, threshold, every, budget, inner="ppo", **more):
+    return partial(until_solved, env, qs.OptionCritic(inner=inner), threshold, every, budget, **more)
+
+
+# name: (seeds, {label: function of the seed})
+SCORES = {
+    "mbpo-textbook": (5, {"preset": partial(preset, "mbpo-textbook", until=-200)}),
+    "td3-textbook": (5, {"preset": partial(preset, "td3-textbook", env="Pendulum-v1", eval_every=0)}),
+    "option-critic-textbook": (5, {"preset": partial(preset, "option-critic-textbook", until=475)}),
+    "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
+    "switches": (5, {
+        "defaults": switched(),
+        "double=False": switched(double=False),
+        "dueling=False": switched(dueling=False),
+        "n_step=1": switched(n_step=1),
+        "prioritized=True": switched(prioritized=True),
+        "noisy=True, epsilon=0": switched(noisy=True, epsilon=0),
+        "distributional=True": switched(distributional=True),
+    }),
+    "option-critic": (5, {
+        "CartPole-v1": option_critic("CartPole-v1", 475, 1_000, 60_000, again=True),
+        "Pendulum-v1": option_critic("Pendulum-v1", -200, 10_000, 200_000),
+    }),
+    "ppo": (5, {"LunarLander-v3": partial(until_solved, "LunarLander-v3", qs.PPO(), 200, 20_000, 500_000)}),
+}  # fmt: skip
+
+
+def report(results, labels):
+    table = []
+    for label in labels:
+        rows = results.rows(label=label)
+        for key in list(rows[0])[2:]:
+            values = [row[key] for row in rows]
+            summary = f"{sum(values)} of {len(values)}" if key == "solved" else f"{median(values):,.6g}"
+            table.append([label, key, summary, "" if key == "solved" else "; ".join(f"{value:,}" for value in values)])
+    print_table(["Run", "Measure", "Median", "By seed"], table)
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, SCORES)
+    (seeds, runs), results = SCORES[options.name], Results(options.out / f"{options.name}.jsonl")
+    for seed in range(options.seeds or seeds):
+        for label, run in runs.items():
+            results.ensure(partial(run, seed=seed), label=label, seed=seed)
+    report(results, runs)

@@ -1,0 +1,28 @@
+"""The tasks of the race. This file imports nothing, since a runner's clock covers its imports."""
+
+# name: (id, threshold, steps between evaluations, budget)
+TASKS = {
+    "pendulum": ("Pendulum-v1", -200, 200, 12_000),
+    "pendulum-units": ("Pendulum-v1", -200, 200, 12_000),
+    "inverted-pendulum": ("InvertedPendulum-v5", 950, 500, 30_000),
+    "reacher": ("Reacher-v5", -5.5, 1_000, 30_000),
+    "lander-continuous": ("LunarLanderContinuous-v3", 200, 5_000, 150_000),
+    "cartpole": ("CartPole-v1", 475, 1_000, 60_000),
+    "acrobot": ("Acrobot-v1", -100, 2_000, 60_000),
+    "lander": ("LunarLander-v3", 200, 5_000, 150_000),
+}
+
+# name: [(task, [runners])]. A runner is library/algorithm, then /lean or /cold.
+# Each is compared with the last of its row, if that is a peer.
+RACES = {
+    "sac": [
+        (
+            "pendulum",
+            ["ours/mbpo", "ours/sac", "ours/mbpo/cold", "ours/sac/cold", "sbx/sac/lean", "sbx/sac", "sb3/sac"],
+        ),
+        ("pendulum-units", ["ours/mbpo", "ours/sac"]),
+        ("inverted-pendulum", ["ours/mbpo", "ours/sac"]),
+    ],
+    "td3": [("pendulum", ["ours/td3", "ours/td3/cold", "sb3/td3"])],
+    "dqn": [(task, ["ours/dqn", "sb3/dqn"]) for task in ("cartpole", "acrobot", "lander")],
+}
