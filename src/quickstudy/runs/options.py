@@ -32,7 +32,7 @@ def trace_options(agent: Agent, simulator: Any, episodes: int) -> list[Trace]:
         seen: list[tuple[Any, Any]] = []
         play(agent, simulator, 1, 10_000 + episode, watch=seen.append)
         observations, carries = zip(*seen, strict=True)
-        option, age, _ = np.transpose(carries)
+        option, age, _ = np.concatenate(carries).T
         traces.append(Trace(list(observations), option.astype(int), age == 1))
     return traces
 

@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from toys import ALGORITHMS, HERE, SWITCH, Drift, actions_for, make
+
+import quickstudy as qs
+from quickstudy.agent import archive
+from quickstudy.agent.trees import without_blank_tail
+
+KEPT = Path(__file__).parents[1] / "formats"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    make("sac", Drift).learn(53).save(tmp_path / "agent.safetensors")
+    return tmp_path / "agent.safetensors"
+
+
+def test_exactly_the_path_is_written_with_only_the_filled_rows(saved):
+    arrays = safetensors.numpy.load_file(saved)
+    assert list(saved.parent.iterdir()) == [saved]
+    assert (len(arrays["memory/rows/reward"]), len(arrays["pending/reward"])) == (50, 3)
+    (plain := saved.with_name("plain")).touch()
+    assert saved.stat().st_mode == plain.stat().st_mode
+
+
+def test_a_blank_tail_is_found_across_blocks():
+    array = np.zeros((700_000, 2), "float32")
+    assert len(without_blank_tail(array)) == 0
+    array[1_234, 1] = -0.0
+    assert len(without_blank_tail(array)) == 1_235
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:-10],
+        lambda data: b"",
+        lambda data: b"not an agent, only some text",
+        lambda data: data[:-200] + bytes([data[-200] ^ 1]) + data[-199:],
+        lambda data: data.replace(b"0.9,", b"0.8,", 1),
+        lambda data: safetensors.numpy.save({"weights": np.zeros(1)}),
+    ],
+)
+def test_a_damaged_file_is_refused(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(qs.Error, match=r"agent.safetensors is damaged or is not a saved agent: .*another copy"):
+        qs.load(saved)
+
+
+def test_a_newer_format_a_wrong_array_and_a_wrong_environment_are_refused(saved):
+    with pytest.raises(qs.Error, match="action space"):
+        qs.load(saved, Drift(SWITCH))
+    header, arrays = archive.read(saved)
+    archive.write(saved, header, arrays | {"learner/log_temperature": np.zeros(2, "float32")})
+    with pytest.raises(qs.Error, match="learner/log_temperature"):
+        qs.load(saved)
+    archive.write(saved, header | {"format": 99}, arrays)
+    with pytest.raises(qs.Error, match="Upgrade"):
+        qs.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(qs.Error, match="No space left"):
+        make("sac", Drift).save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_saved_settings_win(saved):
+    assert qs.load(saved, algorithm=qs.SAC(gamma=0.1)).algorithm.gamma == 0.9
+
+
+def test_a_damaged_compilation_cache_mends_itself(tmp_path):
+    script = "import quickstudy as qs; qs.Agent('Pendulum-v1', qs.TD3(hidden=(), replay_size=9))"
+
+    def run():
+        variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+        variables |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+        return subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, check=True).stderr
+
+    run()
+    (entry,) = tmp_path.glob("quickstudy/compiled/*/*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert b"Error reading" not in run() and not entry.exists()
+
+
+@pytest.mark.filterwarnings("ignore:The options")
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_files_of_format_1_open_and_learn_on(name):
+    """These files are never written again: they stand for what users have stored."""
+    expected = json.loads((KEPT / "1" / "expected.json").read_text())[name]
+    agent = qs.load(KEPT / "1" / f"{name}.safetensors", Drift(actions_for(name)))
+    assert agent.steps == 73
+    np.testing.assert_allclose([agent.predict(HERE + x)[0] for x in (-1, 0, 1)], expected, atol=1e-5)
+    assert agent.learn(60).steps == 133
+
+
+def test_a_file_of_format_1_with_images_and_every_switch_opens():
+    agent = qs.load(KEPT / "1" / "rainbow-board.safetensors")
+    assert agent.state.memory.replay.size == 16 and agent.predict(agent.observation_space.sample())[0] in SWITCH

@@ -1,0 +1,120 @@
+"""SAC and TD3, and what they share with MBPO."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+from pytest import approx
+from toys import (
+    ALGORITHMS,
+    CONTINUOUS,
+    HERE,
+    KEY,
+    LEVER_SPEC,
+    Drift,
+    Steady,
+    Target,
+    make,
+    same_tree,
+    sight,
+    started,
+    steps,
+)
+
+import quickstudy as qs
+
+LOPSIDED = spaces.Box(np.array([5, -0.01, 2]), np.array([35, 0.03, 2]), dtype=np.float64)
+
+
+@pytest.mark.parametrize("name", [*CONTINUOUS, "ppo"])
+def test_any_number_of_dimensions_with_any_bounds(name):
+    env = Target(LOPSIDED)
+    action, _ = qs.Agent(env, ALGORITHMS[name]).learn(3_000 if name == "ppo" else 1_200).predict(HERE)
+    assert action in LOPSIDED and abs(env.distance(action)).max() < 0.1
+
+
+def test_actions_of_several_axes():
+    env = Target(spaces.Box(0, 1, (5, 5)))
+    action, _ = qs.Agent(env, qs.SAC(warmup=300, updates_per_step=2)).learn(2_500).predict(HERE)
+    assert action.shape == (5, 5) and np.mean(env.distance(action) ** 2) < 0.02  # the middle is 0.0625 away
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_a_steady_reward_is_worth_one_over_one_less_gamma(name):
+    metrics = make(name, Steady).learn(1_500).metrics
+    entropy_bonus = 9 * metrics.get("temperature", 0) * metrics.get("entropy", 0)
+    assert metrics["q"] == approx(10 + entropy_bonus, abs=0.3)
+
+
+@pytest.mark.parametrize(("offset", "gain", "unit"), [(1e5, 100, 1e-4), (0, 1e-6, 1e4)])
+@pytest.mark.parametrize("name", ["sac", "mbpo"])
+def test_units_do_not_matter(name, offset, gain, unit):
+    env = gym.wrappers.TransformObservation(Drift(), lambda x: offset + gain * x.astype(float), Drift.observation_space)
+    env = gym.wrappers.TransformReward(env, lambda reward: reward * unit)
+    score = qs.evaluate(qs.Agent(env, ALGORITHMS[name]).learn(600), env).mean / unit
+    assert score == approx(qs.evaluate(make(name, Drift).learn(600), Drift()).mean, abs=0.25)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_the_warmup_is_uniform_and_seeded_whatever_the_actor(name):
+    first, second, other = Drift(), Drift(), Drift()
+    qs.Agent(first, ALGORITHMS[name], seed=1).learn(20)
+    qs.Agent(second, ALGORITHMS["td3" if name == "sac" else "sac"], seed=1).learn(20)
+    qs.Agent(other, ALGORITHMS[name], seed=2).learn(20)
+    assert np.array_equal(first.taken, second.taken) and not np.array_equal(first.taken, other.taken)
+    assert np.ptp(first.taken) > 1.5
+
+
+def test_rewards_are_shifted_only_on_request():
+    textbook = qs.SAC(**qs.SAC.recipes["textbook"])
+    for sac, stored in [(textbook, -16), (replace(textbook, reward_offset=8, reward_scale=0.125), -1)]:
+        sac, state = started(sac, LEVER_SPEC)
+        assert sac.observe(state, steps([-16])).memory.rows.reward[0] == stored
+
+
+def test_the_temperature_brings_the_entropy_to_its_target():
+    agent = make("sac", Drift).learn(2_000)
+    assert np.mean([agent.learn(5).metrics["entropy"] for _ in range(20)]) == approx(-1, abs=0.25)
+
+
+def test_replay_holds_actions_as_the_networks_give_them():
+    env = Target(LOPSIDED)
+    stored = np.array(qs.Agent(env, ALGORITHMS["td3"]).learn(50).state.memory.rows.action[:50])
+    assert stored[:, 0] == approx((np.array(env.taken)[:, 0] - 20) / 15, abs=1e-6)
+
+
+def test_td3_tests_without_noise():
+    agent = make("td3", Drift)
+    assert len({agent.predict(HERE)[0].item() for _ in range(5)}) == 1
+    assert np.std([agent.predict(HERE, deterministic=False)[0] for _ in range(300)]) == approx(0.2, abs=0.03)
+
+
+def test_td3_delays_by_updates_and_sizes_its_networks_apart():
+    td3, state = started(
+        qs.TD3(delay=3, hidden=(5,), critic_hidden=(7, 6), critic_learning_rate=0.01, replay_size=9), LEVER_SPEC
+    )
+    assert [layer.bias.size for layer in state.policy.actor.head.layers] == [5, 1]
+    assert [layer.bias.size for layer in state.learner.critics.heads[1].layers] == [7, 6, 1]
+    assert (state.learner.actor_optimiser.rate, state.learner.critic_optimiser.rate) == (3e-3, 0.01)
+
+    state, update, moved = td3.observe(state, steps([1, 2, 3])), jax.jit(td3.update), []
+    for _ in range(6):
+        before, (state, _) = state, update(state, KEY)
+        parts = [(s.policy.actor, s.learner.target_actor, s.learner.target_critics) for s in (before, state)]
+        moved.append(sum(not same_tree(a, b) for a, b in zip(*parts, strict=True)))
+    assert moved == [0, 0, 3, 0, 0, 3]
+
+
+def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
+    td3, state = started(
+        qs.TD3(gamma=0.5, target_noise=1e6, target_noise_clip=0.25, batch_size=1, auto_scale=False, replay_size=9),
+        LEVER_SPEC,
+    )
+    _, metrics = jax.jit(td3.update)(td3.observe(state, steps([3])), KEY)
+    after = sight([1, 0])
+    action = np.tanh(state.learner.target_actor(after))
+    targets = [3 + 0.5 * state.learner.target_critics(after, action + shift).min() for shift in (-0.25, 0.25)]
+    assert min(abs(metrics["q"] - target) for target in targets) < 1e-6

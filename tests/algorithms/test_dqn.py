@@ -1,0 +1,154 @@
+from dataclasses import replace
+from itertools import product
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from pytest import approx
+from toys import ALGORITHMS, HERE, KEY, SWITCH, SWITCH_SPEC, Drift, Steady, Toy, make, same_tree, sight, started, steps
+
+import quickstudy as qs
+
+SMALL = ALGORITHMS["dqn"]
+SWITCHES = ("double", "dueling", "prioritized", "noisy", "distributional")
+RAINBOW = replace(SMALL, **dict.fromkeys(SWITCHES, True), epsilon=0)
+PLAIN = replace(SMALL, **dict.fromkeys(SWITCHES, False), n_step=1)
+BOTH = [True, True]
+
+
+def values(agent, observation=HERE):
+    policy = agent.state.policy
+    scaled = policy.q.mean(policy.q(policy.scaler.observation(sight(observation))))[0]
+    return np.asarray(scaled / policy.scaler.reward(1.0))
+
+
+def test_every_combination_of_switches_makes_a_valid_update():
+    for flags in product([False, True], repeat=5):
+        dqn = replace(SMALL, **dict(zip(SWITCHES, flags, strict=True))).resolve(SWITCH_SPEC)
+        before = jax.eval_shape(lambda key, dqn=dqn: dqn.init(SWITCH_SPEC, key), KEY)
+        after, metrics = jax.eval_shape(dqn.update, before, KEY)
+        assert jax.tree.structure(after) == jax.tree.structure(before) and ("sigma" in metrics) == dqn.noisy
+
+
+# Between them, each pair of switches is tried on together, off together and apart.
+@pytest.mark.parametrize("flags", ["11111", "00000", "11100", "10010", "01001", "00111"])
+def test_combinations_of_switches_learn(flags):
+    dqn = replace(SMALL, **{name: flag == "1" for name, flag in zip(SWITCHES, flags, strict=True)})
+    assert qs.evaluate(qs.Agent(Drift(SWITCH), dqn).learn(800), Drift(SWITCH)).mean > -2
+
+
+@pytest.mark.parametrize("dqn", [SMALL, RAINBOW], ids=["default", "rainbow"])
+def test_n_step_returns_of_a_steady_reward_under_a_time_limit(dqn):
+    assert values(qs.Agent(Steady(SWITCH), dqn).learn(1_500)).max() == approx(10, abs=0.5)
+
+
+def test_a_near_reward_beats_a_discounted_one_in_a_ring_that_wraps():
+    class Patience(Toy):
+        def respond(self, action):
+            if self.time == 1 and action == 0:
+                return HERE, 0.25, True, False
+            return np.array([self.time, 1], "float32"), float(self.time == 4), self.time == 4, False
+
+    agent = qs.Agent(Patience(SWITCH), replace(SMALL, gamma=0.5, replay_size=37, final_epsilon=0.5)).learn(1_500)
+    assert values(agent) == approx([0.25, 0.125], abs=0.03)
+
+
+def test_dueling_centres_each_row_by_itself():
+    q = started(SMALL, SWITCH_SPEC)[1].policy.q
+    together = q(sight([1, 2], [-30, 5]))
+    assert np.asarray(together[0]) == approx(np.asarray(q(sight([1, 2]))[0]), abs=1e-6)
+    assert np.asarray(together.mean(axis=1)) == approx(np.asarray(q.value(jnp.array([[1.0, 2], [-30, 5]]))), abs=1e-6)
+
+
+def constant(q, outputs):
+    last = q.advantage.layers[-1]
+    return eqx.tree_at(
+        lambda q: (q.advantage.layers[-1].weight, q.advantage.layers[-1].bias), q, (0 * last.weight, jnp.array(outputs))
+    )
+
+
+@pytest.mark.parametrize(
+    ("double", "legal", "ahead"),
+    [(False, BOTH, 30), (True, BOTH, 20), (True, [False, True], 30), (False, [True, False], 20)],
+)
+def test_the_target_with_and_without_double_and_a_mask(double, legal, ahead):
+    dqn, state = started(PLAIN, SWITCH_SPEC)
+    q, target = constant(state.policy.q, [2.0, 1.0]), constant(state.policy.q, [20.0, 30.0])
+    state = state._replace(policy=state.policy._replace(q=q), learner=state.learner._replace(target=target))
+    batch = state.memory.replay.add(steps([1], spec=SWITCH_SPEC)).read(jnp.array([0]), 0.9)
+    batch = batch._replace(next_observation=sight([1, 0], legal=legal))
+    loss, error, _ = replace(dqn, double=double).losses(q, state, batch, KEY)
+    assert error[0] == approx(1 + 0.9 * ahead - 2) and loss[0] == approx(10 * (error[0] - 5))
+
+
+def test_priorities_are_written_back_and_weigh_the_loss():
+    dqn, state = started(
+        replace(PLAIN, prioritized=True, priority_alpha=1, priority_beta=1, auto_scale=False, batch_size=4_000),
+        SWITCH_SPEC,
+    )
+    state = state._replace(policy=state.policy._replace(q=constant(state.policy.q, [0.0, 0.0])))
+    state, update = dqn.observe(state, steps([1, 3], spec=SWITCH_SPEC, terminated=[0, 1])), jax.jit(dqn.update)
+    after, _ = update(state, KEY)
+    assert np.asarray(after.memory.priorities.levels[0][0, :3]) == approx([1, 3, 0], abs=1e-4)
+    # The second row now comes three times in four, and counts a third as much.
+    _, metrics = update(state._replace(memory=after.memory), KEY)
+    assert metrics["loss"] == approx(0.25 * 0.5 + 0.75 * 4.5 / 3, rel=0.03)
+
+
+def test_noise_explores_but_never_in_evaluation():
+    env = Steady(SWITCH)
+    agent = qs.Agent(env, RAINBOW).learn(60)
+    assert set(env.taken[20:]) == {0, 1} and agent.metrics["sigma"] > 0
+    assert len({agent.predict(HERE)[0] for _ in range(20)}) == 1
+    q, twice = agent.state.policy.q, sight([0, 1], [0, 1])
+    assert not same_tree(q(twice, jax.random.key(1)), q(twice, jax.random.key(2)))
+
+
+def test_each_forward_pass_of_an_update_has_its_own_noise(monkeypatch):
+    dqn, state = started(RAINBOW, SWITCH_SPEC)
+    keys, forward = [], type(state.policy.q).__call__
+    monkeypatch.setattr(type(state.policy.q), "__call__", lambda q, seen, key: keys.append(key) or forward(q, seen))
+    dqn.losses(state.policy.q, state, state.memory.replay.read(jnp.array([0]), 0.9), KEY)
+    assert len({tuple(jax.random.key_data(key).tolist()) for key in keys}) == 3
+
+
+def test_hard_target_updates_and_the_fall_of_epsilon():
+    dqn, state = started(replace(PLAIN, tau=1, target_every=3, final_epsilon=0.1, epsilon_steps=100), SWITCH_SPEC)
+    state, update, copied = dqn.observe(state, steps([1, 2], spec=SWITCH_SPEC)), jax.jit(dqn.update), []
+    for _ in range(6):
+        state, _ = update(state, KEY)
+        copied.append(same_tree(state.learner.target, state.policy.q))
+    assert copied == [False, False, True] * 2
+    assert dqn.epsilon_at(100) == approx(0.1 + 0.9 / np.e)
+    assert [float(replace(dqn, epsilon_decay="linear").epsilon_at(step)) for step in (50, 500)] == approx([0.55, 0.1])
+
+
+def test_a_greedy_policy_that_loops_is_stopped_and_said_so():
+    class Endless(Toy):
+        def respond(self, action):
+            return HERE, 1.0, False, False
+
+    with pytest.warns(UserWarning, match="cap of 30,000"):
+        result = qs.evaluate(make("dqn", Endless), Endless(SWITCH), episodes=1)
+    assert (result.lengths, result.capped) == ([30_000], 1)
+
+
+def own_body(spec, key):
+    return eqx.nn.MLP(spec.features, 8, 16, 1, key=key)
+
+
+def test_a_body_of_the_users_own(tmp_path):
+    agent = qs.Agent(Drift(SWITCH), replace(SMALL, body=own_body)).learn(800)
+    assert qs.evaluate(agent, Drift(SWITCH)).mean > -2
+    agent.save(tmp_path / "agent")
+    with pytest.raises(qs.Error, match=r"your own body.*algorithm="):
+        qs.load(tmp_path / "agent")
+    assert same_tree(qs.load(tmp_path / "agent", algorithm=qs.DQN(body=own_body)).state.policy, agent.state.policy)
+
+
+def test_too_many_combinations_are_refused():
+    with pytest.raises(qs.Error, match=r"over 4,096.*option-critic, ppo"):
+        qs.Agent(Toy(spaces.MultiBinary(40)), "dqn")

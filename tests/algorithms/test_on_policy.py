@@ -1,0 +1,168 @@
+"""PPO and Option-Critic."""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from pytest import approx
+from toys import ALGORITHMS, HERE, KEY, LEVER, SWITCH, SWITCH_SPEC, Drift, Steady, make, sight, started, steps
+
+import quickstudy as qs
+from quickstudy import memory
+
+pytestmark = pytest.mark.filterwarnings("ignore:The options")
+BARE = qs.OptionCritic(
+    options=2, hidden=(), rollout=4, gamma=0.5, gae_lambda=0, auto_scale=False, inner="gradient", termination_entropy=0
+)
+
+
+def rigged(algorithm=BARE, *, q, beta=(0.3, 0.3)):
+    """Options whose values and chances of ending are the same everywhere, and whose two actions are equally likely."""
+    algorithm, state = started(algorithm, SWITCH_SPEC)
+    options, beta = jax.tree.map(jnp.zeros_like, state.policy.options), jnp.array(beta)
+    biases = jnp.array(q, "float32").ravel(), jnp.log(beta / (1 - beta))
+    options = eqx.tree_at(
+        lambda o: (o.critic.heads.layers[0].bias, o.termination.heads.layers[0].bias), options, biases
+    )
+    return algorithm, state._replace(policy=state.policy._replace(options=options))
+
+
+def examples(algorithm, state, rewards, option=0, **more):
+    taken = steps(rewards, spec=SWITCH_SPEC, carry=[[option, 1, 1]] * len(rewards), **more)
+    rollout, _ = memory.drain(algorithm.observe(state, taken).memory, algorithm.gamma)
+    return jax.jit(algorithm.examples)(state.policy, rollout)
+
+
+def termination_gradient(algorithm, state, batch):
+    gradient, _ = jax.jit(jax.grad(algorithm.loss, has_aux=True))(state.policy.options, batch)
+    return np.asarray(gradient.termination.heads.layers[0].bias)
+
+
+def test_the_target_is_the_value_on_arrival_and_only_termination_cuts_it():
+    algorithm, state = rigged(replace(BARE, deliberation_cost=1), q=[2, 6])
+    batch, arrival = examples(algorithm, state, [1, 1, 1], truncated=[1], terminated=[2]), 0.7 * 2 + 0.3 * (6 - 1)
+    assert np.asarray(batch.target[:3]) == approx([1 + 0.5 * arrival, 1 + 0.5 * arrival, 1])
+    assert batch.live.tolist() == [1, 1, 1, 0]  # an episode's last steps are all there
+
+
+def test_a_critic_that_is_right_still_gives_an_advantage():
+    algorithm, state = rigged(replace(BARE, action_critic=True), q=[[0, 4], [0, 0]])
+    batch = examples(algorithm, state, [0, 4], actions=[0, 1], terminated=[0, 1])
+    assert np.asarray(batch.advantage[:2]) == approx([-2, 2])
+
+
+@pytest.mark.parametrize(
+    ("margin", "cost", "gap", "ends_more"),
+    [(0.1, 0, 0, False), (0, 0.1, 0, False), (0.1, 0.1, 0.15, False), (0.1, 0.1, 0.25, True)],
+)
+def test_an_option_is_kept_unless_another_is_better_by_the_margin_and_the_cost(margin, cost, gap, ends_more):
+    algorithm, state = rigged(replace(BARE, margin=margin, deliberation_cost=cost), q=[1, 1 + gap])
+    gradient = termination_gradient(algorithm, state, examples(algorithm, state, [0]))
+    assert gradient == approx([0.3 * 0.7 * (margin + cost - gap), 0], abs=1e-6) and (gradient[0] < 0) == ends_more
+
+
+def test_termination_is_not_trained_where_the_episode_terminated():
+    algorithm, state = rigged(q=[0, 5])
+    assert not termination_gradient(algorithm, state, examples(algorithm, state, [0], terminated=[0])).any()
+    assert termination_gradient(algorithm, state, examples(algorithm, state, [0], truncated=[0]))[0] < 0
+
+
+def test_an_option_runs_until_it_ends_even_if_another_is_better():
+    algorithm, state = rigged(replace(BARE, epsilon=0), q=[0, 5])
+    act, seen = jax.jit(algorithm.act, static_argnames="explore"), sight(*[HERE] * 2_000, legal=[True, True])
+    running = np.tile(np.float32([0, 1, 1]), (2_000, 1))
+    assert act(state.policy, running, seen, KEY, explore=True)[1][:, 0].mean() == approx(0.3, abs=0.03)
+
+    carry, options = running, []
+    for _ in range(3):  # it survives with chance 0.7, then 0.49
+        carry = act(state.policy, carry, seen, KEY, explore=False)[1]
+        options.append(int(carry[0, 0]))
+    assert options == [0, 1, 1]
+
+
+def test_predict_carries_the_option_and_forgets_it_at_an_episodes_start():
+    agent = make("option-critic", Drift)
+    _, fresh = agent.predict(HERE)
+    other = np.float32([1 - fresh[0], 1, 1e9])
+    assert agent.predict(HERE, other)[1][:2].tolist() == [other[0], 2]
+    assert agent.predict(HERE, other, episode_start=True)[1].tolist() == fresh.tolist()
+    assert agent.predict([HERE] * 3, [other] * 3, np.array([False, True, False]))[1][:, 1].tolist() == [2, 1, 2]
+
+
+def test_the_textbook_updates_and_lowers_epsilon_by_episodes():
+    textbook = qs.OptionCritic(**{**qs.OptionCritic.recipes["textbook"], "episodes_per_update": 2})
+    agent = qs.Agent(Drift(SWITCH), textbook)
+    assert [int(agent.learn(more).state.learner.count) for more in (19, 1, 19, 1)] == [0, 1, 1, 2]
+    assert agent.state.policy.epsilon == approx(0.995**4)
+    assert agent.state.policy.options.actor.network.heads.layers[0].weight.shape == (6, 2, 128)
+
+
+def test_the_logs_measure_length_usage_and_divergence():
+    algorithm, state = rigged(q=[0, 0])
+    actor = eqx.tree_at(
+        lambda a: a.network.heads.layers[0].bias, state.policy.options.actor, jnp.array([0, -99.0, 0, 0])
+    )
+    state = state._replace(policy=state.policy._replace(options=state.policy.options._replace(actor=actor)))
+    taken = steps([0] * 4, spec=SWITCH_SPEC, carry=[[0, 1, 1], [0, 2, 1], [0, 3, 1], [1, 1, 1]])
+    _, metrics = jax.jit(algorithm.update)(algorithm.observe(state, taken), KEY)
+    assert (metrics["option_length"], metrics["option_usage_0"], metrics["option_usage_1"]) == (2, 0.75, 0.25)
+    assert metrics["option_divergence"] == approx((1 - 0.5**0.5) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({}, None),
+        ({"option_length": 1.1}, "single steps"),
+        ({"option_usage_0": 0.99}, "into one"),
+        ({"option_divergence": 0}, "copies"),
+    ],
+)
+def test_each_kind_of_collapse_is_named(change, said):
+    healthy = {"option_length": 5, "option_usage_0": 0.5, "option_usage_1": 0.5, "option_divergence": 0.3}
+    assert [said in message for message in BARE.diagnose(healthy | change)] == ([True] if said else [])
+
+
+def test_options_without_a_margin_or_a_cost_collapse_and_a_warning_says_so():
+    reckless = replace(
+        ALGORITHMS["option-critic"],
+        options=8,
+        margin=0,
+        deliberation_cost=0,
+        termination_entropy=0,
+        epsilon=1,
+        final_epsilon=1,
+    )
+    with pytest.warns(UserWarning, match="collapsed to single steps"):
+        qs.Agent(Drift(SWITCH), reckless).learn(2_000)
+
+
+@pytest.mark.parametrize("name", ["ppo", "option-critic"])
+def test_continuous_actions_are_learned(name):
+    assert qs.evaluate(qs.Agent(Drift(LEVER), ALGORITHMS[name]).learn(4_000), Drift(LEVER)).mean > -2
+
+
+def test_plain_gradient_learns():
+    agent = qs.Agent(Drift(SWITCH), replace(ALGORITHMS["option-critic"], inner="gradient")).learn(8_000)
+    assert agent.state.learner.count == 8_000 // 64 and qs.evaluate(agent, Drift(SWITCH)).mean > -2
+
+
+def test_ppos_value_of_a_steady_reward_under_a_time_limit():
+    policy, learner, _ = make("ppo", Steady).learn(10_000).state
+    assert learner.critic(sight(HERE)).item() / policy.scaler.reward(1.0) == approx(10, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda: qs.OptionCritic(options=0), "options=0"),
+        (lambda: qs.OptionCritic(rollout=32, batch_size=64), "batch_size=64 is larger than rollout=32"),
+        (lambda: qs.PPO(rollout=32, batch_size=64), "batch_size=64 is larger than rollout=32"),
+    ],
+)
+def test_refusals(build, cause):
+    with pytest.raises(qs.Error, match=cause):
+        build()

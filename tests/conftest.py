@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+from hypothesis import settings
+
+# Tests keep their compiled programs to themselves, and spend less time optimising them.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".test_cache")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("PJRT_NPROC", "1")
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")

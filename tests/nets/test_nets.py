@@ -1,0 +1,92 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from pytest import approx
+from toys import KEY, LEVER_SPEC, sight, steps
+
+from quickstudy import nets
+from quickstudy.core import Image, Observation, Spec
+from quickstudy.nets.conv import Conv
+
+
+@pytest.mark.parametrize(("inputs", "kernel", "stride"), [(2, 3, 1), (16, 3, 1), (4, 4, 2), (3, 3, 3)])
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_convolutions_and_their_gradients_agree_with_xla(inputs, kernel, stride, channels_first):
+    conv, x = Conv(inputs, (5, kernel, stride), KEY), jax.random.normal(KEY, (2, 9, 11, inputs))
+
+    def ours(conv, x):
+        return conv(x.transpose(0, 3, 1, 2), True) if channels_first else conv(x)
+
+    def reference(conv, x):
+        size = kernel // stride
+        if channels_first:
+            weight = conv.filters.weight.reshape(size, size, inputs, stride, stride, 5).transpose(0, 3, 1, 4, 2, 5)
+        else:
+            weight = conv.filters.weight.reshape(size, size, stride, stride, inputs, 5).swapaxes(1, 2)
+        weight, layout = weight.reshape(kernel, kernel, inputs, 5), ("NHWC", "HWIO", "NHWC")
+        return (
+            jax.lax.conv_general_dilated(x, weight, (stride,) * 2, "VALID", dimension_numbers=layout)
+            + conv.filters.bias
+        )
+
+    def results(function):
+        return jax.tree.leaves(jax.jit(jax.value_and_grad(lambda *a: jnp.sin(function(*a)).sum(), (0, 1)))(conv, x))
+
+    for got, wanted in zip(results(ours), results(reference), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=2e-3)
+
+
+def test_moments_agree_with_numpy_and_leave_a_constant_at_zero():
+    rows = np.random.default_rng(0).normal([1e5, 0, 0.1], [10, 1e-6, 0], (300, 3)).astype("float32")
+    moments, update = nets.Moments.empty(3), jax.jit(nets.Moments.update)
+    for chunk in np.split(rows, 60):
+        moments = update(moments, chunk)
+    assert np.asarray(moments.deviation) == approx(rows.astype(float).std(axis=0), rel=1e-2, abs=1e-12)
+    standardised = np.asarray(moments.standardise(rows))
+    assert standardised[:, :2].std(axis=0) == approx([1, 1], rel=1e-2) and not standardised[:, 2].any()
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_rewards_are_scaled_but_never_centred(unit):
+    scaler = nets.Scaler.of(LEVER_SPEC, True).update(steps(np.array([1, 7, 5, 5]) * unit))
+    assert np.asarray(scaler.reward(np.array([0, 5 * unit]))) == approx([0, 1], rel=1e-5)
+
+
+def test_a_warmup_of_zeros_and_then_a_rare_reward():
+    scaler = nets.Scaler.of(LEVER_SPEC, True).update(steps(np.zeros(5_000)))
+    assert scaler.reward(0.0) == 0
+    assert scaler.update(steps([100])).reward(100.0) == approx(10)
+
+
+def test_flags_are_not_standardised():
+    scaler = nets.Scaler.of(Spec((True, False)), True).update(steps([0, 0], vectors=[[2, 0], [6, 1], [0, 0]]))
+    assert np.asarray(scaler.observation(sight([6, 1])).vector).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("brightest", [1, 255])
+def test_images_are_divided_by_what_they_hold_not_by_their_type(brightest):
+    seen = Observation(np.zeros((1, 0), "float32"), (np.full((1, 1, 3, 3), brightest, "uint8"),))
+    scaler = nets.Scaler.of(Spec((), (Image((1, 3, 3), "uint8", 255),)), True)
+    scaler = scaler.update(steps([0])._replace(observation=seen, next_observation=seen))
+    assert scaler.observation(seen).images[0].max() == approx(1)
+
+
+@pytest.mark.parametrize(
+    ("options", "before"),
+    [
+        ({"clip_value": 1.0}, optax.clip(1.0)),
+        ({"clip_norm": 1.0}, optax.clip_by_global_norm(1.0)),
+        ({"weight_decay": 0.5}, optax.add_decayed_weights(0.5)),
+    ],
+)
+def test_adam_agrees_with_optax(options, before):
+    ours = theirs = jnp.array([1.0, -2.0])
+    adam, reference = nets.Adam.of(ours, 0.1, **options), optax.chain(before, optax.adam(0.1))
+    state = reference.init(theirs)
+    for gradient in jnp.array([[30.0, 0.1], [-0.2, 0.3], [0.5, -4]]):
+        ours, adam = adam.step(ours, gradient)
+        change, state = reference.update(gradient, state, theirs)
+        theirs += change
+    assert np.asarray(ours) == approx(np.asarray(theirs), rel=1e-5)
