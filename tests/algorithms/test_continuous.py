@@ -13,8 +13,10 @@ from toys import (
     CONTINUOUS,
     HERE,
     KEY,
+    LEVER,
     LEVER_SPEC,
     Drift,
+    Loop,
     Steady,
     Target,
     make,
@@ -86,6 +88,11 @@ def test_replay_holds_actions_as_the_networks_give_them():
     assert stored[:, 0] == approx((np.array(env.taken)[:, 0] - 20) / 15, abs=1e-6)
 
 
+def test_td3_leaves_a_flat_local_optimum():
+    agents = (qs.Agent(Loop(LEVER), qs.TD3(gamma=0.9), seed=seed).learn(1_500) for seed in range(3))
+    assert all(agent.predict(HERE)[0] > 0 for agent in agents)
+
+
 def test_td3_tests_without_noise():
     agent = make("td3", Drift)
     assert len({agent.predict(HERE)[0].item() for _ in range(5)}) == 1
@@ -111,7 +118,9 @@ def test_td3_delays_by_updates_and_sizes_its_networks_apart():
 def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
     td3, state = started(
         qs.TD3(gamma=0.5, target_noise=1e6, target_noise_clip=0.25, batch_size=1, auto_scale=False, replay_size=9),
+        LEVER,
         LEVER_SPEC,
+        Loop,
     )
     _, metrics = jax.jit(td3.update)(td3.observe(state, steps([3])), KEY)
     after = sight([1, 0])

@@ -34,12 +34,12 @@ def imagined(agent):
 
 
 def test_termination_is_learned_and_ends_imagined_rollouts():
-    agent = make("mbpo", Ledge).learn(300)
+    agent = make("mbpo", Ledge).learn(100)
     rows = imagined(agent)
-    outside = abs(rows.next_observation.vector[:, 0]) > 1
-    assert outside.any() and np.mean((rows.discount == 0) == outside) > 0.9
+    ended, distance = rows.discount == 0, abs(rows.next_observation.vector[:, 0])
+    assert ended.any() and distance[ended].min() > 0.7 and ended[distance > 1.15].all()
     assert agent.metrics["rollout_length"] < 3
-    assert qs.evaluate(agent.learn(400), Ledge()).mean == 50
+    assert qs.evaluate(agent.learn(600), Ledge()).mean == 50
 
 
 def traced_ending(observation, action, next_observation):
@@ -75,8 +75,8 @@ def test_the_users_functions_replace_the_models_and_see_real_units(tmp_path):
 def test_the_variance_bounds_are_trained_and_errors_reported_per_variable():
     agent = make("mbpo", Drift).learn(300)
     members = agent.state.learner.model.members
-    assert np.all(members.max_log_variance < 0.4) and np.all(members.min_log_variance != -10)
-    assert agent.metrics["model_error_obs_0"] < 0.05 and "model_error_obs_1" in agent.metrics
+    assert np.all(members.max_log_variance[:, 0] < 0.4) and np.all(members.min_log_variance != -10)
+    assert max(agent.metrics[f"model_error_{target}"] for target in ("obs_0", "obs_1", "reward")) < 0.05
 
 
 def test_a_model_that_cannot_predict_is_not_trusted():

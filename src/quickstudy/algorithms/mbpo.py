@@ -38,6 +38,7 @@ class MBPO(sac.SAC):
     model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = (64, 64)
     model_learning_rate: Annotated[s.Positive, doc("Adam's step size for the model.")] = 3e-3
     model_weight_decay: Annotated[s.NonNegative, doc("Weight decay for the model.")] = 0.0
+    model_beta: Annotated[s.Share, doc("Weighs the likelihood by the variance to this power.")] = 1.0
     model_batch_size: Annotated[s.Count, doc("Rows per member in each step of a fit.")] = 64
     refit_every: Annotated[s.Count, doc("Steps between fits. New rollouts follow each.")] = 25
     epoch_batches: Annotated[s.Count | None, doc("Batches in an epoch. None: a pass over the replay.")] = 25
@@ -57,19 +58,20 @@ class MBPO(sac.SAC):
     reward_fn: Annotated[Any, s.CODE, doc("`(observation, action, next_observation) -> reward`. None: learned.")] = None
     termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
 
-    defaults: ClassVar[s.Tables] = {"vector": dict(sac.SAC.defaults["vector"])}
+    defaults: ClassVar[s.Tables] = {"vector": dict(sac.SAC.defaults["vector"], updates_per_step=8)}
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             sac.SAC.recipes["textbook"], real_share=0.5, members=5, elites=5, model_hidden=(200,) * 4,
             model_learning_rate=1e-3, model_batch_size=64, refit_every=50, epoch_batches=None, max_epochs=20,
             patience=5, improvement=0.1, holdout_share=0.1, holdout_rows=1_000, max_model_error=None,
-            rollouts=1_000, rollout_length=1, rollouts_kept=1,
+            model_beta=0, rollouts=1_000, rollout_length=1, rollouts_kept=1,
         ),
         "paper": dict(
             sac.SAC.recipes["paper"], updates_per_step=20, real_share=0.05, members=7, elites=5,
             model_hidden=(200,) * 4, model_learning_rate=1e-3, model_weight_decay=5e-5, model_batch_size=256,
             refit_every=250, epoch_batches=None, max_epochs=1_000, patience=5, improvement=0.01, holdout_share=0.2,
-            holdout_rows=5_000, max_model_error=None, rollouts=100_000, rollout_length=1, rollouts_kept=4,
+            holdout_rows=5_000, max_model_error=None, model_beta=0, rollouts=100_000, rollout_length=1,
+            rollouts_kept=4,
         ),
     }  # fmt: skip
 
@@ -117,7 +119,7 @@ class MBPO(sac.SAC):
     def fit_model(self, state: State, key: Array) -> tuple[State, Metrics]:
         how = models.Fitting(
             self.model_batch_size, self.epoch_batches, self.max_epochs, self.patience, self.improvement,
-            self.holdout_period, self.holdout_rows,
+            self.holdout_period, self.holdout_rows, self.model_beta,
         )  # fmt: skip
         old = state.learner
         model, optimiser, errors, epochs = models.fit(old.model, old.model_optimiser, state.memory.real, how, key)

@@ -49,6 +49,7 @@ class TD3:
     target_noise: Annotated[s.NonNegative, doc("The deviation of the noise that smooths the target.")] = 0.2
     target_noise_clip: Annotated[s.NonNegative, doc("The most that this noise moves an action.")] = 0.5
     saturation_penalty: Annotated[s.NonNegative, doc("Keeps the actor out of the flat ends of its tanh.")] = 0.01
+    imitation: Annotated[s.NonNegative, doc("Pulls the actor towards stored actions of higher value.")] = 4.0
 
     defaults: ClassVar[s.Tables] = {
         "vector": dict(hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4),
@@ -58,7 +59,7 @@ class TD3:
     _published: ClassVar[dict[str, Any]] = dict(
         gamma=0.99, hidden=(256, 256), updates_per_step=1, train_every=1, replay_size=1_000_000, n_step=1, tau=0.005,
         layer_norm=False, auto_scale=False, delay=2, exploration_noise=0.1, target_noise=0.2, target_noise_clip=0.5,
-        saturation_penalty=0,
+        saturation_penalty=0, imitation=0,
     )  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(_published, learning_rate=1e-3, batch_size=100, warmup=1_000),
@@ -119,8 +120,13 @@ class TD3:
         # The actor climbs the first critic, and the targets follow, once in `delay` updates.
         def actor_loss(actor: nets.Network) -> Array:
             raw = actor(batch.observation)
-            penalty = self.saturation_penalty * jnp.mean(jax.nn.relu(abs(raw) - 2) ** 2)
-            return penalty - critics(batch.observation, jnp.tanh(raw))[0].mean()
+            action = jnp.tanh(raw)
+            q = critics(batch.observation, action)[0]
+            loss = self.saturation_penalty * jnp.mean(jax.nn.relu(abs(raw) - 2) ** 2) - q.mean()
+            if self.imitation:  # a slope sees only what is near, so also lean towards stored actions that are better
+                lead = jax.lax.stop_gradient(jax.nn.relu(critics(batch.observation, batch.action).min(axis=0) - q))
+                loss += self.imitation * jnp.mean(lead[:, None] * (action - batch.action) ** 2)
+            return loss
 
         def improve_actor() -> tuple[nets.Network, Learner]:
             actor, optimiser = old.actor_optimiser.step(policy.actor, jax.grad(actor_loss)(policy.actor))

@@ -54,11 +54,14 @@ class Member(eqx.Module):
         log_variance = self.min_log_variance + jax.nn.softplus(log_variance - self.min_log_variance)
         return mean, log_variance, outputs[:, -1]
 
-    def loss(self, examples: Examples) -> Array:
+    def loss(self, examples: Examples, beta: float) -> Array:
+        """Under plain likelihood (beta 0) the targets that already fit well drown out the rest (Seitzer et al. 2022)."""
         mean, log_variance, log_odds = self(examples.inputs)
-        misfit = jnp.mean((mean - examples.targets) ** 2 * jnp.exp(-log_variance) + log_variance)
+        weight = jax.lax.stop_gradient(jnp.exp(beta * log_variance))
+        misfit = jnp.mean(weight * ((mean - examples.targets) ** 2 * jnp.exp(-log_variance) + log_variance))
         ending = optax.sigmoid_binary_cross_entropy(log_odds, examples.terminated).mean()
-        return misfit + ending + BOUND_PENALTY * jnp.sum(self.max_log_variance - self.min_log_variance)
+        looseness = jnp.sum(weight.mean(axis=0) * (self.max_log_variance - self.min_log_variance))
+        return misfit + ending + BOUND_PENALTY * looseness
 
     def errors(self, examples: Examples) -> Array:
         """Mean squared error of each target, then of the chance of termination."""

@@ -21,6 +21,7 @@ class Fitting(NamedTuple):
     improvement: float  # the relative fall in holdout error that counts as progress
     holdout_period: int  # one row in this many is held out
     holdout_rows: int  # the most that are scored
+    beta: float
 
 
 def _held_offset(block: Array, period: int) -> Array:
@@ -75,7 +76,7 @@ def fit(
             batch_key = jax.random.fold_in(jax.random.fold_in(key, search.epoch), batch)
             drawn = examples(training_slots(replay.size, period, batch_key, members * how.batch_size))
             own = jax.tree.map(lambda rows: rows.reshape(members, how.batch_size, *rows.shape[1:]), drawn)
-            return adam.step(weights, jax.vmap(jax.grad(Member.loss))(weights, own))
+            return adam.step(weights, jax.vmap(jax.grad(Member.loss), (0, 0, None))(weights, own, how.beta))
 
         weights, adam = jax.lax.fori_loop(0, batches, descend, (search.members, search.optimiser))
         errors = score(weights)
