@@ -36,7 +36,8 @@ def peer_python():
     if not ready.exists():
         print("Setting up the peers' virtualenv.", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-        same = [f"jax=={metadata.version('jax')}", f"gymnasium[mujoco,box2d]=={metadata.version('gymnasium')}"]
+        shared = ["jax", "ml-dtypes", "gymnasium[mujoco,box2d]"]  # at our versions
+        same = [f"{name}=={metadata.version(name.partition('[')[0])}" for name in shared]
         for packages in (["torch==2.13.0"], PEER_PACKAGES + same):
             subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         ready.touch()

@@ -16,9 +16,9 @@ ROOMS, MOVED = "quickstudy/FourRooms-v0", {"goal": (10, 9)}
 LEARNERS = {
     "Option-Critic": qs.OptionCritic(),
     "flat PPO": qs.PPO(),
-    "plain gradient": qs.OptionCritic(inner="gradient", rollout=32),
+    "plain gradient": qs.OptionCritic(inner="gradient", rollout=64),
 }
-BEFORE, AFTER, EVERY = 30_000, 30_000, 1_000
+BEFORE, AFTER, EVERY, COPIES = 50_000, 50_000, 2_000, 8
 
 
 def options(seed):
@@ -50,7 +50,7 @@ def steps_to_learn(agent, args, budget):
 
 
 def transfer(algorithm, seed, folder):
-    agent = qs.Agent(ROOMS, algorithm, seed=seed)
+    agent = qs.Agent(ROOMS, algorithm, seed=seed, copies=COPIES)
     learned = steps_to_learn(agent, {}, BEFORE)
     agent.save(saved := folder / "rooms.safetensors")
     recovered = steps_to_learn(qs.load(saved, qs.Environment(ROOMS, MOVED)), MOVED, AFTER)

@@ -34,12 +34,21 @@ def imagined(agent):
 
 
 def test_termination_is_learned_and_ends_imagined_rollouts():
-    agent = make("mbpo", Ledge).learn(100)
+    agent = make("mbpo", Ledge).learn(20)  # the warm-up falls off, and the actor has yet to learn not to
     rows = imagined(agent)
-    ended, distance = rows.discount == 0, abs(rows.next_observation.vector[:, 0])
-    assert ended.any() and distance[ended].min() > 0.7 and ended[distance > 1.15].all()
-    assert agent.metrics["rollout_length"] < 3
-    assert qs.evaluate(agent.learn(600), Ledge()).mean == 50
+    assert (rows.discount == 0).any() and agent.metrics["rollout_length"] < 3
+    assert qs.evaluate(agent.learn(680), Ledge()).mean == 50
+
+
+def test_the_model_learns_where_episodes_terminate():
+    mbpo, state = started(SMALL, LEVER_SPEC)
+    positions = np.random.default_rng(0).uniform(-1, 1, 301)
+    taken = steps(
+        np.ones(300), vectors=np.column_stack([positions, 0 * positions]), terminated=np.flatnonzero(positions > 0.5)
+    )
+    state, _ = jax.jit(mbpo.fit_model)(mbpo.observe(state, taken), KEY)
+    prediction = state.learner.model.predict(jnp.array([[-0.9, 0], [0.1, 0], [0.9, 0]]), jnp.zeros((3, 1)), KEY)
+    assert prediction.terminated.tolist() == [False, False, True]
 
 
 def traced_ending(observation, action, next_observation):

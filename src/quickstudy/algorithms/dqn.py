@@ -57,6 +57,7 @@ class DQN:
     prioritized: Annotated[bool, doc("Replay the surprising rows more often.")] = False
     noisy: Annotated[bool, doc("Explore by learned noise in the weights.")] = False
     distributional: Annotated[bool, doc("Learn the return's distribution over fixed atoms.")] = False
+    action_gap: Annotated[s.Share, doc("Lowers an action's target by this share of its lag behind the best.")] = 0.0
     epsilon: Annotated[s.Share, doc("The first chance of a random action.")] = 1.0
     final_epsilon: Annotated[s.Share, doc("The chance that it falls to, if it starts above.")] = BY_SIGHT
     epsilon_steps: Annotated[s.Count, doc("The time constant of that fall, or its length if linear.")] = BY_SIGHT
@@ -91,7 +92,7 @@ class DQN:
     }  # fmt: skip
     _published: ClassVar[dict[str, Any]] = dict(
         gamma=0.99, hidden=(512,), batch_size=32, n_step=3, tau=1, layer_norm=False, auto_scale=False, double=True,
-        dueling=True, huber_delta=1, sigma=0.5, priority_beta=0.4, atoms=51,
+        dueling=True, action_gap=0, huber_delta=1, sigma=0.5, priority_beta=0.4, atoms=51,
     )  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
@@ -165,14 +166,18 @@ class DQN:
         ahead = state.learner.target(batch.next_observation, keys[0])
         chooser = state.policy.q(batch.next_observation, keys[1]) if self.double else ahead
         ahead = ahead[rows, maths.greedy(q.mean(chooser), q.legal(batch.next_observation.mask))]
-        here = q(batch.observation, keys[2])[rows, q.index(batch.action)]
+        outputs = q(batch.observation, keys[2])
+        here, reward = outputs[rows, q.index(batch.action)], batch.reward
+        if self.action_gap:
+            best = q.mean(outputs).max(axis=1, where=q.legal(batch.observation.mask), initial=-jnp.inf)
+            reward -= self.action_gap * jax.lax.stop_gradient(jnp.clip(best - q.mean(here), 0, 1))
 
         if q.support is None:
-            error = batch.reward + batch.discount * q.mean(ahead) - q.mean(here)
+            error = reward + batch.discount * q.mean(ahead) - q.mean(here)
             return optax.huber_loss(error, delta=self.huber_delta), abs(error), q.mean(here)
         # Each atom moves to r + discount * atom, and shares its mass between the two atoms around it.
         atoms = jnp.array(q.support)
-        target = maths.project(batch.reward[:, None] + batch.discount[:, None] * atoms, jax.nn.softmax(ahead), atoms)
+        target = maths.project(reward[:, None] + batch.discount[:, None] * atoms, jax.nn.softmax(ahead), atoms)
         divergence = optax.losses.kl_divergence(jax.nn.log_softmax(here), target)
         return divergence, abs(divergence), q.mean(here)
 

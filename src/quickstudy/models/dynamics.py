@@ -55,7 +55,7 @@ class Member(eqx.Module):
         return mean, log_variance, outputs[:, -1]
 
     def loss(self, examples: Examples, beta: float) -> Array:
-        """Under plain likelihood (beta 0) the targets that already fit well drown out the rest (Seitzer et al. 2022)."""
+        """With beta 0, plain likelihood, the targets that fit well drown out the rest (Seitzer et al. 2022)."""
         mean, log_variance, log_odds = self(examples.inputs)
         weight = jax.lax.stop_gradient(jnp.exp(beta * log_variance))
         misfit = jnp.mean(weight * ((mean - examples.targets) ** 2 * jnp.exp(-log_variance) + log_variance))
