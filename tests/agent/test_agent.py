@@ -199,3 +199,33 @@ def test_refusals(call, cause):
 
 def test_settings_take_the_forms_that_people_write():
     assert qs.SAC(hidden=64, warmup=1e3, gamma=np.float64(0.5)) == qs.SAC(hidden=[64], warmup=1_000, gamma=0.5)
+
+
+def test_a_rig_may_write_every_observation_into_one_array():
+    agent, shared = qs.Agent(qs.Spaces(PAIR, LEVER), SAC), np.zeros(2)
+    for _ in range(5):
+        action = agent.act(shared)
+        shared += 1
+        agent.observe(shared, action, 0, shared, False, False)
+    rows = agent.state.memory.rows
+    assert (rows.vector[:5, 0].tolist(), rows.next_vector[:5, 0].tolist()) == ([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
+
+
+def test_simulators_are_closed_after_a_failure_but_not_while_they_are_needed(tmp_path):
+    class Licensed(Drift):
+        closed = 0
+
+        def close(self):
+            self.closed += 1
+
+        def respond(self, action):
+            return 1 / 0 if self.steps == 30 else super().respond(action)
+
+    only = Licensed()
+    qs.evaluate(qs.Agent(lambda: only, SAC), lambda: only, episodes=1)
+    assert only.closed == 0
+    with pytest.raises(qs.Error, match="does not fit"):
+        qs.Agent(lambda: only, "dqn")
+    with pytest.raises(ZeroDivisionError):
+        qs.train(lambda: only, SAC, out=tmp_path)
+    assert only.closed == 2

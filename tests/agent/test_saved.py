@@ -109,3 +109,22 @@ def test_files_of_format_1_open_and_learn_on(name):
 def test_a_file_of_format_1_with_images_and_every_switch_opens():
     agent = qs.load(KEPT / "1" / "rainbow-board.safetensors")
     assert agent.state.memory.replay.size == 16 and agent.predict(agent.observation_space.sample())[0] in SWITCH
+
+
+def test_a_function_that_a_file_names_is_never_imported(saved):
+    (trap := saved.with_name("trap.py")).write_text("raise SystemExit('imported')")
+    header, arrays = archive.read(saved)
+    header["algorithm"]["settings"]["body"] = f"{trap}:body"
+    archive.write(saved, header, arrays)
+    for algorithm in (None, "sac", qs.SAC()):
+        with pytest.raises(qs.Error, match="body must be a function"):
+            qs.load(saved, algorithm=algorithm)
+
+
+def test_the_environments_arguments_and_time_limit_come_back_as_they_were(tmp_path):
+    args = {"goal": (3, 4), "table": {1: [2.5]}, "name": "x"}
+    qs.Agent(qs.Environment(lambda **_: Drift(), args, time_limit=3), ALGORITHMS["sac"]).save(tmp_path / "agent")
+    loaded = qs.load(tmp_path / "agent")
+    assert loaded._environment.args == args and qs.evaluate(loaded, Drift(), 1).lengths == [3]
+    with pytest.raises(qs.Error, match="is a folder"):
+        loaded.save(tmp_path)

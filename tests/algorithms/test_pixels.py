@@ -73,8 +73,8 @@ def test_a_game_of_three_lives_reports_its_raw_whole_score(tmp_path):
             return self.start(), 10, self.time == 12, False, {"lives": 3 - self.time // 4}
 
     settings = {"clip_reward": True}
-    agent, folder, evaluation = qs.train(Lives(SWITCH), ALGORITHMS["dqn"], settings=settings, steps=24, out=tmp_path)
-    assert [row["return"] for row in Folder(folder).episodes.rows()] == [120, 120] and evaluation["mean"] == 120
+    agent, folder, mean = qs.train(Lives(SWITCH), ALGORITHMS["dqn"], settings=settings, steps=24, out=tmp_path)
+    assert [row["return"] for row in Folder(folder).episodes.rows()] == [120, 120] and mean == 120
     assert agent.state.memory.replay.rows.reward.max() == 1
 
 

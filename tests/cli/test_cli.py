@@ -127,3 +127,14 @@ def test_a_stopped_run_resumes_in_another_process(number, status, tmp_path):
 def test_two_processes_make_the_same_run_as_one(tmp_path):
     subprocess.run([*COMMAND, "train", DRIFT, *SMALL, "--steps", "100", "--out", tmp_path], check=True)
     assert same_run(qs.resume(tmp_path, steps=200).agent, make("sac", Drift).learn(200))
+
+
+def test_a_simulator_that_chatters_moves_and_breaks_its_pipe(tmp_path, capfd):
+    code = "import os, toys\nclass Plant(toys.Drift):\n def look(self):\n  os.write(1, b'chatter')\n"
+    (tmp_path / "plant.py").write_text(code + "  if self.steps == 25: raise BrokenPipeError\n  return super().look()")
+    with pytest.raises(BrokenPipeError):
+        main(["train", f"{tmp_path}/plant.py:Plant", *SMALL, "--steps", "40", "--out", str(tmp_path)])
+    (tmp_path / "mended.py").write_text(code + "  return super().look()")
+    assert main(["resume", str(tmp_path), "--env", f"{tmp_path}/mended.py:Plant"]) == 0
+    capfd.readouterr()
+    assert main(["eval", str(tmp_path), "--json"]) == 0 and json.loads(capfd.readouterr().out)["steps"] == 40

@@ -79,6 +79,7 @@ def test_keys_may_come_in_any_order():
         ((12, 8, 8), np.uint8, "auto", [(12, 8, 8)]),
         ((210, 160, 3), np.uint8, "auto", [(3, 210, 160)]),
         ((84, 84), np.uint8, "auto", [(1, 84, 84)]),
+        ((4, 84, 84, 3), np.uint8, "auto", [(12, 84, 84)]),
         ((2, 3, 4), np.float32, "auto", []),
         ((8, 8, 12), np.uint8, "channels-first", [(8, 8, 12)]),
         ((8, 8, 12), np.uint8, "flat", []),
@@ -100,3 +101,11 @@ def test_unsupported_spaces_are_refused(space):
         Codec(space, spaces.Discrete(2))
     with pytest.raises(qs.Error, match=r"not supported|more than"):
         Codec(spaces.Discrete(2), space)
+
+
+@pytest.mark.parametrize("pixel", [np.nan, 0.7, 300, -1])
+def test_a_pixel_that_its_type_cannot_hold_is_refused(pixel):
+    codec = Codec(spaces.Box(0, 255, (8, 8, 3), np.uint8), spaces.Discrete(2))
+    assert codec.encode(np.full((8, 8, 3), 7.0)).images[0].max() == 7
+    with pytest.raises(qs.Error, match=r"NaN|0 to 255"):
+        codec.encode(np.full((8, 8, 3), pixel))

@@ -29,17 +29,14 @@ def logs(path):
 
 
 def test_a_run_folder(tmp_path):
-    agent, path, evaluation = qs.train(Drift, SAC, steps=205, seed=2, eval_every=100, out=tmp_path / "run")
+    agent, path, mean = qs.train(Drift, SAC, steps=205, seed=2, eval_every=100, out=tmp_path / "run")
     folder, told = Folder(path), json.loads((path / "config.json").read_text())
     assert (told["seed"], told["algo"], told["format"], told["settings"]["target_entropy"]) == (2, "sac", 1, -1)
     assert told["env"].endswith("toys.py:Drift") and "jax" in told["versions"]
     assert (path / "episodes.csv").read_text().startswith("step,return,length,seconds\n10,")
     assert (path / "evaluations.csv").read_text().startswith("step,mean,seconds,")
     assert column(folder.episodes, "step") == list(range(10, 201, 10))
-    assert (
-        column(folder.evaluations, "step") == [100, 200, 205]
-        and evaluation["mean"] == column(folder.evaluations, "mean")[-1]
-    )
+    assert column(folder.evaluations, "step") == [100, 200, 205] and mean == column(folder.evaluations, "mean")[-1]
     assert np.isfinite(column(folder.metrics, "critic_loss")).all() and folder.curve.read_bytes().startswith(PNG)
     assert same_run(qs.load(folder.checkpoint), agent)
     assert qs.evaluate(qs.load(folder.best), Drift, 10).mean == max(column(folder.evaluations, "mean"))
@@ -87,8 +84,8 @@ def test_evaluation_is_thinned_for_a_slow_simulator(tmp_path, monkeypatch):
 def test_budgets(tmp_path):
     assert qs.train(Drift, SAC, episodes=3, out=tmp_path / "episodes").agent.steps == 30
     assert qs.train(Drift, SAC, hours=1e-9, out=tmp_path / "hours").agent.steps == 0
-    agent, path, evaluation = qs.train(Drift, SAC, until=-2, eval_every=100, out=tmp_path / "until")
-    assert agent.steps < 1_000 and evaluation["mean"] >= -2 > max([-9, *column(Folder(path).evaluations, "mean")[:-1]])
+    agent, path, mean = qs.train(Drift, SAC, until=-2, eval_every=100, out=tmp_path / "until")
+    assert agent.steps < 1_000 and mean >= -2 > max([-9, *column(Folder(path).evaluations, "mean")[:-1]])
     assert qs.resume(path, steps=agent.steps + 10).agent.steps == agent.steps + 10
 
 
@@ -105,6 +102,7 @@ def test_resuming_drops_rows_after_the_checkpoint_and_repeats_the_run(tmp_path):
 
     (part / "checkpoint.safetensors").unlink()
     assert same_run(qs.resume(part).agent, whole.agent) and logs(part) == logs(whole.folder)
+    assert (part / "episodes.earlier.csv").exists()
     with pytest.raises(qs.Error, match="already has 200 steps"):
         qs.resume(part, steps=50)
 
@@ -147,7 +145,9 @@ def test_the_best_policy_can_learn_on_without_its_replay(tmp_path):
     _, path, _ = qs.train(Drift, SAC, steps=300, out=tmp_path)
     best = qs.load(path / "best.safetensors", Drift)
     steps, action = best.steps, best.predict(HERE)[0]
-    assert best.learn(15).state.memory.size == 15 and best.learn(50).steps == steps + 65
+    best.learn(3).save(path / "again")
+    assert qs.load(path / "again").steps == steps + 3
+    assert best.learn(12).state.memory.size == 15 and best.learn(50).steps == steps + 65
     assert best.predict(HERE)[0] != action
 
 
@@ -211,3 +211,12 @@ def test_pictures_of_options(tmp_path):
     assert tall.startswith(PNG) and tall[20:24] > short[20:24]  # the height: only four rooms has maps
     with pytest.raises(qs.Error, match="Only Option-Critic"):
         qs.draw_options(make("sac", Drift), Drift, tmp_path / "none.png")
+
+
+def test_a_task_that_never_ends_is_scored_to_a_stated_cap(tmp_path):
+    class Endless(Steady):
+        def respond(self, action):
+            return HERE, 1.0, False, False
+
+    with pytest.warns(UserWarning, match="cap of 1,000 steps"):
+        assert qs.train(Endless, SAC, steps=30, eval_episodes=1, out=tmp_path).mean == 1_000

@@ -26,7 +26,7 @@ from quickstudy.envs.codec import Codec, batch
 from quickstudy.envs.find import Environment, Spaces, described
 from quickstudy.envs.games import stacked_frames
 from quickstudy.envs.observations import ImageLayout
-from quickstudy.envs.simulator import Outcome, Simulator
+from quickstudy.envs.simulator import Outcome, Simulator, closing_on_failure
 from quickstudy.errors import Error, RunError
 from quickstudy.settings import whole_number
 
@@ -41,8 +41,9 @@ def open_first(env: Any, images: ImageLayout) -> tuple[list[Simulator], Codec]:
     if isinstance(env, Spaces):
         return [], Codec(*env, images)
     simulator = Simulator(described(env))
-    actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
-    return [simulator], Codec(simulator.env.observation_space, actions, images, stacked_frames(simulator.env))
+    with closing_on_failure([simulator]):
+        actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
+        return [simulator], Codec(simulator.env.observation_space, actions, images, stacked_frames(simulator.env))
 
 
 def default_algorithm(codec: Codec) -> str:
@@ -78,12 +79,14 @@ class Agent:
         choice = algorithm if isinstance(algorithm, choosing.Choice) else choosing.Choice(algorithm)
         chosen = None if choice.algorithm is None else choosing.build(*choice)  # before a slow simulator opens
         simulators, codec = open_first(env, images)
-        chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
-        chosen = algorithms.resolved(chosen, codec.spec(copies))
-        for reading in codec.observations.readings():
-            say(reading)
-        self._assemble(chosen, codec, _with_copies(simulators, copies), seed, copies, device)
-        self._engine.allocate()
+        with closing_on_failure(simulators):
+            chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
+            chosen = algorithms.resolved(chosen, codec.spec(copies))
+            for reading in codec.observations.readings():
+                say(reading)
+            _add_copies(simulators, copies)
+            self._assemble(chosen, codec, simulators, seed, copies, device)
+            self._engine.allocate()
 
     def _assemble(
         self,
@@ -102,6 +105,7 @@ class Agent:
         self._engine: Engine = Engine(algorithm, codec.spec(copies), seed, device)
         self._loop = Loop(self._engine, codec)
         self._predictions = 0
+        self._last_shown: Any = None  # the rig's own object, which it may since have written into
 
     @property
     def steps(self) -> int:
@@ -145,6 +149,7 @@ class Agent:
             self._engine.wait()
         if interrupted:
             raise KeyboardInterrupt
+        self._engine.require_finite()
         self._warn()
         return self
 
@@ -203,6 +208,7 @@ class Agent:
     def act(self, observation: Any, *, action_mask: Any = None) -> Any:
         """For a loop of your own: the action to try next, exploration included."""
         self._own_episode(observation, action_mask).action = None
+        self._last_shown = observation
         self._loop.choose(0)
         return self._codec.actions.decode(self._loop.episodes[0].action)  # type: ignore[union-attr, arg-type]
 
@@ -218,7 +224,8 @@ class Agent:
         next_action_mask: Any = None,
     ) -> None:
         """For a loop of your own: stores a step, with the action that was really applied, and trains what is due."""
-        episode = self._own_episode(observation, None)
+        episode = self._loop.episodes[0] if observation is self._last_shown else None
+        episode, self._last_shown = episode or self._own_episode(observation, None), next_observation
         with naming(f"step {self.steps + 1}"):
             applied = self._codec.actions.encode(action)
         # Going to the simulator's units and back would round the agent's own action.
@@ -248,7 +255,7 @@ class Agent:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes exactly `path`, atomically, with everything needed to go on."""
-        self._save(Path(path), {})
+        self._save(Path(path).expanduser(), {})
 
     def _save(self, path: Path, notes: Mapping[str, Any]) -> None:
         self._engine.require_finite()
@@ -281,14 +288,11 @@ def _same_sight(a: Observation, b: Observation) -> bool:
     return all(map(np.array_equal, (a.vector, *a.images), (b.vector, *b.images)))
 
 
-def _with_copies(simulators: list[Simulator], copies: int) -> list[Simulator]:
-    if not simulators:
-        return []
-    description = simulators[0].description
-    simulators = simulators + [Simulator(description) for _ in range(copies - 1)]
-    if len({id(simulator.env) for simulator in simulators}) < copies:
-        raise Error(f"{copies} copies cannot be made of one instance. Pass the environment's id, class or factory.")
-    return simulators
+def _add_copies(simulators: list[Simulator], copies: int) -> None:
+    while 0 < len(simulators) < copies:
+        simulators.append(Simulator(simulators[0].description))
+        if simulators[-1].env is simulators[0].env:
+            raise Error(f"{copies} copies cannot be made of one instance. Pass the environment's id, class or factory.")
 
 
 def load(path: str | PathLike[str], env: Any = None, *, algorithm: Any = None, device: str | None = None) -> Agent:
@@ -296,7 +300,7 @@ def load(path: str | PathLike[str], env: Any = None, *, algorithm: Any = None, d
 
     Nothing that the file names is imported or run. If it was trained with code of yours, pass that as `algorithm`.
     """
-    return load_with_notes(Path(path), env, algorithm, device)[0]
+    return load_with_notes(Path(path).expanduser(), env, algorithm, device)[0]
 
 
 def load_with_notes(path: Path, env: Any, algorithm: Any, device: str | None) -> tuple[Agent, dict[str, Any]]:
@@ -306,22 +310,23 @@ def load_with_notes(path: Path, env: Any, algorithm: Any, device: str | None) ->
         chosen, seed, copies = choosing.revive(header["algorithm"], algorithm), header["seed"], header["copies"]
     except (KeyError, TypeError, ValueError) as fault:
         raise archive.damaged(path, f"its header is not understood ({fault!r})") from None
-    simulators = []
-    if isinstance(env, Spaces):
-        codec.require_match(*env)
-    elif env is not None:
-        choosing.require_code(chosen)
-        simulators = [Simulator(trained_on.lend_to(env))]
-        codec.require_match(simulators[0].env.observation_space, simulators[0].env.action_space)
-
+    simulators: list[Simulator] = []
     agent = object.__new__(Agent)
-    agent._assemble(chosen, codec, _with_copies(simulators, copies), seed, copies, device)
+    with closing_on_failure(simulators):
+        if isinstance(env, Spaces):
+            codec.require_match(*env)
+        elif env is not None:
+            choosing.require_code(chosen)
+            simulators.append(Simulator(trained_on.lend_to(env)))
+            codec.require_match(simulators[0].env.observation_space, simulators[0].env.action_space)
+            _add_copies(simulators, copies)
+        agent._assemble(chosen, codec, simulators, seed, copies, device)
+        try:
+            agent._engine.restore(arrays, header["counters"])
+        except archive.Mismatch as fault:
+            raise Error(f"{path} does not fit {type(chosen).__name__}: {fault}. Pass what trained it.") from None
+        if env is not None:
+            agent._engine.allocate()
     if not simulators:
         agent._environment = trained_on
-    try:
-        agent._engine.restore(arrays, header["counters"])
-    except archive.Mismatch as fault:
-        raise Error(
-            f"{path} does not fit {type(chosen).__name__} as given: {fault}. Pass what it was trained with."
-        ) from None
     return agent, header["notes"]

@@ -29,6 +29,8 @@ def _checksum(header: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    if path.is_dir():
+        raise Error(f"{path} is a folder. Name a file, such as {path / 'agent.safetensors'}.")
     text = json.dumps({"format": FORMAT, **header})
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # strides would be ignored
     try:

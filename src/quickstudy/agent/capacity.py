@@ -25,11 +25,13 @@ def available_bytes(device: Any) -> int:
     return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def require_room(template: State, algorithm: Any, device: Any) -> None:
-    needed, room = _bytes(template), int(USABLE * available_bytes(device))
+def require_room(template: State, algorithm: Any, device: Any, held: int = 0) -> None:
+    """`held` bytes of the state are in memory already. Without an algorithm, its settings are past changing."""
+    needed, room = _bytes(template), int(USABLE * (available_bytes(device) + held))
     if needed <= room:
         return
-    rows, remedy = getattr(algorithm, "replay_size", None), "Use smaller networks, rollouts or observations."
+    rows = getattr(algorithm, "replay_size", None)
+    remedy = "Use smaller networks or rollouts." if algorithm else "Free some, or load best.safetensors instead."
     if rows:
         in_replay = _bytes([leaf for leaf in jax.tree.leaves(template.memory) if leaf.shape[:1] >= (rows,)])
         if in_replay and (fits := int(0.9 * rows * (room - (needed - in_replay)) / in_replay)) > 0:

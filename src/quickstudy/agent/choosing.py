@@ -91,12 +91,15 @@ def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
     given = build(given)
     if type(given).__name__ != saved["class"]:
         raise Error(f"This agent was trained by {saved['class']}, not {type(given).__name__}. Pass that one.")
-    if not dataclasses.is_dataclass(given):
+    if not hasattr(given, "__dataclass_fields__"):
         return given
     absent = {name: AbsentCode(name) for name in saved["code"] if getattr(given, name, None) is None}
     # JSON has no tuples, and the user's own class may not convert.
     settings = {name: _tuples(value) for name, value in saved["settings"].items()}
-    return build(given, settings | absent)
+    if strays := settings.keys() - {field.name for field in dataclasses.fields(given)}:
+        raise Error(f"This agent was saved with a setting {min(strays)!r}, which {saved['class']} does not have.")
+    # Not through `build`, which would import a function that the file names.
+    return dataclasses.replace(given, **settings | absent)
 
 
 def _tuples(value: Any) -> Any:

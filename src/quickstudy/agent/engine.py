@@ -125,6 +125,8 @@ class Engine:
         )
 
     def require_finite(self) -> None:
+        if any(leaf.is_deleted() for leaf in self._leaves):
+            raise Diverged("An update failed part way, and took the agent's state with it. Load its last saved file.")
         if not all(np.isfinite(np.asarray(leaf)).all() for leaf in self._leaves[: self._policy_count]):
             raise self._diverged()
 
@@ -142,6 +144,8 @@ class Engine:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state by name, with only the filled part of the memory."""
+        if self.counters.rows:
+            self.allocate()
         names = named_leaves(self.programs.template)
         arrays = {name: np.asarray(leaf) for name, leaf in zip(names, self._leaves, strict=False)}
         arrays |= named_leaves({"pending": self._pending})
@@ -157,7 +161,7 @@ class Engine:
         expected = named_leaves(template if counters.rows else template._replace(memory=None))
         held = len(expected)
         if counters.rows:
-            require_room(template, self.programs.algorithm, self.programs.device)
+            require_room(template, None, self.programs.device, held=sum(array.nbytes for array in arrays.values()))
             expected |= named_leaves({"pending": self._pending})
         leaves = restored_leaves(expected, arrays, may_be_short=("memory", "pending"))
         self._leaves = [jax.device_put(leaf, self.programs.device) for leaf in leaves[:held]]

@@ -50,15 +50,17 @@ def evaluate(
 @contextmanager
 def lent_simulator(policy: Any, env: Any) -> Iterator[Simulator]:
     simulator = Simulator(policy._environment.lend_to(env) if isinstance(policy, Agent) else described(env))
+    own = policy._simulators if isinstance(policy, Agent) else []
+    shared = [copy for copy, training in enumerate(own) if training.core is simulator.core]
     try:
         if isinstance(policy, Agent):
             policy._codec.require_match(simulator.env.observation_space, simulator.env.action_space)
-            for copy, own in enumerate(policy._simulators):
-                if own.env is simulator.env:  # its training episode cannot go on after this
-                    policy._loop.episodes[copy] = None
+        for copy in shared:  # its training episode cannot go on after this
+            policy._loop.episodes[copy] = None
         yield simulator
     finally:
-        simulator.close()
+        if not shared:
+            simulator.close()
 
 
 def play(

@@ -31,7 +31,7 @@ def without_blank_tail(array: np.ndarray) -> np.ndarray:
 def restored_leaves(
     expected: Mapping[str, Any], arrays: Mapping[str, np.ndarray], may_be_short: tuple[str, ...]
 ) -> list[np.ndarray]:
-    """Fresh arrays in the expected order, after checking each name, shape and type."""
+    """The arrays at full size in the expected order, after checking each name, shape and type."""
     if strays := sorted(set(expected) ^ set(arrays)):
         raise Mismatch(f"it {'lacks the' if strays[0] in expected else 'holds an unexpected'} array {strays[0]}")
     leaves = []
@@ -40,7 +40,8 @@ def restored_leaves(
         short = name.startswith(may_be_short) and array.ndim == len(shape) > 0 and len(array) <= shape[0]
         if array.dtype != template.dtype or (array.shape[1:] != shape[1:] if short else array.shape != shape):
             raise Mismatch(f"its array {name} is {array.dtype}{list(array.shape)}, not {template.dtype}{list(shape)}")
-        leaf = np.zeros(shape, array.dtype)
-        leaf[slice(len(array)) if short else ...] = array
-        leaves.append(leaf)
+        if array.shape != shape:
+            filled, array = array, np.zeros(shape, array.dtype)
+            array[: len(filled)] = filled
+        leaves.append(array)
     return leaves

@@ -62,7 +62,7 @@ class DQN:
     final_epsilon: Annotated[s.Share, doc("The chance that it falls to, if it starts above.")] = BY_SIGHT
     epsilon_steps: Annotated[s.Count, doc("The time constant of that fall, or its length if linear.")] = BY_SIGHT
     epsilon_decay: Annotated[Literal["exponential", "linear"], doc("The shape of that fall.")] = "exponential"
-    huber_delta: Annotated[s.Positive, doc("The error beyond which the loss grows linearly.")] = 10.0
+    huber_delta: Annotated[s.Positive, doc("The error, in scaled rewards, beyond which the loss is linear.")] = 10.0
     clip_value: Annotated[s.Positive | None, doc("A limit on each entry of the gradient.")] = None
     clip_norm: s.ClipNorm = None
     clip_reward: Annotated[bool, doc("Learn from rewards held to -1..1. Scores stay raw.")] = False
@@ -73,7 +73,7 @@ class DQN:
     sigma: Annotated[s.Positive, doc("The noisy layers' first noise.")] = 0.5
     atoms: Annotated[int, Meta(ge=2, le=1_001), doc("Atoms of the distributional head.")] = 51
     value_limit: Annotated[
-        s.Positive | None, doc("Atoms lie evenly within this of zero. None: they thin out towards any likely return.")
+        s.Positive | None, doc("Atoms lie evenly within this, in scaled rewards. None: they thin out far from zero.")
     ] = None
 
     defaults: ClassVar[s.Tables] = {

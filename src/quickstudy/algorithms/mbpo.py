@@ -150,8 +150,9 @@ class MBPO(sac.SAC):
             if self.reward_fn:
                 reward = self.shaped(models.KnownFunction(self.reward_fn, "reward_fn", spec)(*transition))
             if self.termination_fn:
-                terminated = models.KnownFunction(self.termination_fn, "termination_fn", spec)(*transition) != 0
-            alive &= jnp.isfinite(reward)  # the user's function may be undefined where the model strays
+                verdict = models.KnownFunction(self.termination_fn, "termination_fn", spec)(*transition)
+                terminated, alive = verdict != 0, alive & jnp.isfinite(verdict)
+            alive &= jnp.isfinite(reward)  # the user's functions may be undefined where the model strays
             rows = memory.Batch(observation, action, reward, self.gamma * ~terminated, Observation(next_vector))
             return imagined.add(rows, keep=alive), rows.next_observation, alive & ~terminated
 

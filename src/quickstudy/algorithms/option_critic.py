@@ -161,7 +161,7 @@ class OptionCritic:
     def examples(self, policy: Policy, rollout: memory.Rollout) -> Example:
         """Targets and advantages, all fixed before the epochs begin."""
         options, steps = policy.options, rollout.batch.scaled(policy.scaler)
-        option = Carry(*jnp.transpose(rollout.carry)).option.astype("int32")
+        option = Carry(*rollout.carry.T).option.astype("int32")
         value = maths.pick(options.values(steps.observation), option)
 
         # The value on arrival: U = (1 - beta) Q(s', option) + beta (max Q(s', .) - cost)
@@ -209,7 +209,7 @@ class OptionCritic:
         # In one pass over one batch the ratio is 1, and the surrogate's gradient is the plain policy gradient.
         passes = (self.epochs, self.batch_size) if self.inner == "ppo" else (1, len(rollout.live))
         options, optimiser, metrics = state.learner.epochs(state.policy.options, self.loss, examples, key, *passes)
-        metrics |= self.describe_options(state.policy.options, examples, Carry(*jnp.transpose(rollout.carry)))
+        metrics |= self.describe_options(state.policy.options, examples, Carry(*rollout.carry.T))
         return State(state.policy._replace(options=options), optimiser, store), metrics
 
     def describe_options(self, options: Options, examples: Example, carry: Carry) -> Metrics:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
@@ -49,9 +49,9 @@ class SAC:
     temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
     temperature_learning_rate: Annotated[s.Positive | None, doc("If it differs from `learning_rate`.")] = None
     target_entropy: Annotated[float | None, doc("What the temperature aims at. None: -1 per action dimension.")] = None
-    deviation: Annotated[Literal["exp", "softplus"], doc("How the actor's deviation is kept positive.")] = "exp"
+    softplus: Annotated[bool, doc("The actor's deviation is a softplus, not an exponential.")] = False
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
-    reward_scale: Annotated[s.Positive, doc("Multiplies each reward that the learner sees, after the offset.")] = 1.0
+    reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
     defaults: ClassVar[s.Tables] = {
         "vector": dict(hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4),
@@ -62,7 +62,7 @@ class SAC:
         "textbook": dict(
             gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3, temperature_learning_rate=1e-3,
             batch_size=64, updates_per_step=10, train_every=1, warmup=200, replay_size=10_000, n_step=1, tau=0.005,
-            layer_norm=False, auto_scale=False, temperature=0.01, deviation="softplus",
+            layer_norm=False, auto_scale=False, temperature=0.01, softplus=True,
         ),
         "paper": dict(
             gamma=0.99, hidden=(256, 256), learning_rate=3e-4, batch_size=256, updates_per_step=1, train_every=1,
@@ -106,7 +106,7 @@ class SAC:
         """a ~ pi(.|s), and log pi(a|s)."""
         mean, spread = jnp.split(actor(observation), 2, axis=-1)
         spread = jnp.maximum(spread, -20)
-        log_deviation = jnp.minimum(spread, 2) if self.deviation == "exp" else jnp.log(jax.nn.softplus(spread))
+        log_deviation = jnp.log(jax.nn.softplus(spread)) if self.softplus else jnp.minimum(spread, 2)
         return maths.squashed_gaussian(mean, log_deviation, jax.random.normal(key, mean.shape))
 
     def shaped(self, reward: Array) -> Array:

@@ -43,6 +43,8 @@ def filled(algorithm: T, spec: Spec, **others: Any) -> T:
     """The algorithm with each setting that is None taken from its `defaults` for this sight, or from `others`."""
     settings: Any = algorithm
     defaults = {"replay_size": default_replay_size(spec), **settings.defaults[sight(spec)], **others}
+    if len(convs := {image.default_conv for image in spec.images}) == 1:
+        defaults["conv"] = convs.pop()
     unset = {name: value for name, value in defaults.items() if getattr(settings, name, "absent") is None}
     if "batch_size" in unset and hasattr(settings, "rollout"):
         unset["batch_size"] = min(unset["batch_size"], settings.rollout)

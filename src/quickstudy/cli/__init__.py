@@ -1,8 +1,6 @@
 """The `quickstudy` command."""
 
-import os
 import shlex
-import sys
 import warnings
 from collections.abc import Sequence
 
@@ -21,7 +19,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
-        sys.stdout.flush()
     except cyclopts.CycloptsError as fault:
         say(f"Error: {fault} See `quickstudy --help`.")
         return REFUSED
@@ -33,6 +30,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + stop.number
     except KeyboardInterrupt:
         return 128 + SIGINT
-    except BrokenPipeError:  # such as `quickstudy list | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import sys
-from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +14,7 @@ from cyclopts import App, Parameter
 from quickstudy.agent.evaluation import evaluate
 from quickstudy.agent.progress import say
 from quickstudy.cli import listing
+from quickstudy.cli.output import chatter_to_stderr, show
 from quickstudy.cli.values import pairs, value
 from quickstudy.runs import commands
 from quickstudy.runs.opening import open_for_evaluation
@@ -39,13 +39,14 @@ def program() -> str:
 
 
 def _report(result: commands.Result) -> None:
-    print(f"Trained for {result.agent.steps:,} steps.")
-    if row := result.evaluation:
-        print(f"Mean return: {row['mean']:.6g}, over {row['episodes']:.0f} evaluation episodes.")
-    print(f"Run folder: {result.folder}\nLearning curve: {result.folder / 'curve.png'}", flush=True)
+    with chatter_to_stderr():
+        result.agent.close()
+    lines = [f"Trained for {result.agent.steps:,} steps."]
+    if result.mean is not None:
+        lines.append(f"Mean return in evaluation: {result.mean:.6g}")
+    show([*lines, f"Run folder: {result.folder}", f"Learning curve: {result.folder / 'curve.png'}"])
     folder, more = shlex.quote(str(result.folder)), 2 * result.agent.steps
     say(f"Next, try: {program()} eval {folder}\n       or: {program()} resume {folder} --steps {more}")
-    result.agent.close()
 
 
 @app.command
@@ -103,7 +104,7 @@ def train(
         steps=steps, episodes=episodes, hours=hours, until=until, seed=seed, copies=copies, time_limit=time_limit,
         eval_every=eval_every, eval_episodes=eval_episodes, checkpoint_seconds=checkpoint_seconds,
     )  # fmt: skip
-    with redirect_stdout(sys.stderr):  # what a simulator prints is not a result
+    with chatter_to_stderr():
         result = commands.train(
             env,
             algo,
@@ -122,15 +123,17 @@ def train(
 
 
 @app.command
-def resume(folder: Path, /, *, steps: Number = None) -> None:
+def resume(folder: Path, /, *, steps: Number = None, env: str | None = None, algo: str | None = None) -> None:
     """Go on with a run from its last checkpoint.
 
     Args:
         folder: The run's folder.
         steps: A new total of steps. By default the run's own budget.
+        env: The run's environment, if its file has moved.
+        algo: Your own algorithm, if its file has moved.
     """
-    with redirect_stdout(sys.stderr):
-        result = commands.resume(folder, steps=None if steps is None else value(steps))
+    with chatter_to_stderr():
+        result = commands.resume(folder, steps=None if steps is None else value(steps), env=env, algorithm=algo)
     _report(result)
 
 
@@ -161,18 +164,16 @@ def evaluate_saved(
         options: Draw an Option-Critic agent's options into this PNG file.
         as_json: Print JSON.
     """
-    with redirect_stdout(sys.stderr):
+    with chatter_to_stderr():
         agent, environment = open_for_evaluation(path, env, pairs("--env-arg", env_arg), algo, best)
         if options:
             draw_options(agent, environment, options)
         result = evaluate(agent, environment, value(str(episodes)), value(str(seed)))
     if as_json:
-        print(json.dumps({"mean": result.mean, "std": result.std, **vars(result), "steps": agent.steps}))
+        show([json.dumps({"mean": result.mean, "std": result.std, **vars(result), "steps": agent.steps})])
     else:
-        print(
-            f"Mean return: {result.mean:.6g} (standard deviation {result.std:.4g}) over {len(result.returns)} episodes,"
-        )
-        print(f"after {agent.steps:,} steps of training.")
+        spread = f"standard deviation {result.std:.4g}, {len(result.returns)} episodes"
+        show([f"Mean return after {agent.steps:,} steps of training: {result.mean:.6g} ({spread})"])
 
 
 @app.command(name="list")
@@ -182,4 +183,4 @@ def list_all(algo: str | None = None, /) -> None:
     Args:
         algo: Show this algorithm alone.
     """
-    print(*(listing.algorithm_lines(algo) if algo else listing.all_lines()), sep="\n")
+    show(listing.algorithm_lines(algo) if algo else listing.all_lines())

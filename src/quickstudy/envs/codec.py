@@ -16,9 +16,9 @@ class Codec:
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, images: Any = "auto", stack: int = 1
     ):
-        if images not in get_args(ImageLayout):
+        if not isinstance(images, list) and images not in get_args(ImageLayout):
             raise Error(f"images={images!r} is not one of {', '.join(get_args(ImageLayout))}.")
-        self.images, self.stack = images, stack
+        self.stack = stack
         self.observations = ObservationCodec(observation_space, images, stack)
         self.actions = action_codec(action_space)
 
@@ -47,11 +47,12 @@ class Codec:
 
     def to_json(self) -> dict[str, Any]:
         observation, action = _to_json(self.observations.space), _to_json(self.actions.space)
-        return {"observation": observation, "action": action, "images": self.images, "stack": self.stack}
+        layouts = [leaf.layout for leaf in self.observations.leaves]
+        return {"observation": observation, "action": action, "layouts": layouts, "stack": self.stack}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(_from_json(saved["observation"]), _from_json(saved["action"]), saved["images"], saved["stack"])
+        return cls(_from_json(saved["observation"]), _from_json(saved["action"]), saved["layouts"], saved["stack"])
 
 
 def batch(observations: Sequence[Observation]) -> Observation:

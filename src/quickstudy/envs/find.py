@@ -1,7 +1,7 @@
 """From whatever names an environment to a running one."""
 
+import ast
 import inspect
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -50,20 +50,21 @@ class Environment:
     def to_json(self) -> dict[str, Any]:
         """Without a name if the arguments cannot be written down, since the name alone would make another task."""
         try:
-            name, args = self.reference, json.loads(json.dumps(dict(self.args)))
-        except (TypeError, ValueError):
+            name, args = self.reference, {key: _to_json(value) for key, value in self.args.items()}
+        except (ValueError, SyntaxError):
             name, args = None, {}
         return {"name": name, "args": args, "time_limit": self.time_limit}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Environment":
-        return cls(saved["name"], saved["args"], saved["time_limit"])
+        return cls(saved["name"], args_from_json(saved["args"]), saved["time_limit"])
 
     def lend_to(self, env: Any) -> "Environment":
-        """`env` as the user describes it; or, where it just names this same environment, with what this one has."""
-        other = described(env)
-        same = other is not env and (other.source is self.source or other.reference == (self.reference or ""))
-        return replace(other, args=self.args, time_limit=self.time_limit) if same else other
+        """A bare `env` gets this one's time limit, and its arguments too if it is the same one."""
+        if isinstance(env, Environment):
+            return env
+        same = env is self.source or Environment(env).reference == (self.reference or "")
+        return Environment(env, self.args if same else {}, self.time_limit)
 
     def make(self) -> tuple[gym.Env, "Environment"]:
         """The environment, and this description with its id's version filled in."""
@@ -77,9 +78,26 @@ class Environment:
             return _make_registered(env_id, self.args), replace(self, source=f"{module}:{env_id}".lstrip(":"))
         factory = references.fetch(self.source) if isinstance(self.source, str) else self.source
         if not callable(factory):
-            return _checked(factory, self.source), self
+            return replace(self, source=_checked(factory, self.source)).make()[0], self
         _check_args(factory, self.args, self.source)
         return _checked(factory(**self.args), self.source), self
+
+
+def _to_json(value: Any) -> Any:
+    """JSON would turn a tuple into a list and a number key into text, so nested values are kept as Python literals."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    ast.literal_eval(repr(value))
+    return {"python": repr(value)}
+
+
+def args_from_json(args: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return {
+            key: ast.literal_eval(value["python"]) if isinstance(value, dict) else value for key, value in args.items()
+        }
+    except (KeyError, TypeError, ValueError, SyntaxError, AttributeError, RecursionError):
+        raise Error(f"The environment's saved arguments are damaged: {args!r:.200}. Restore the file.") from None
 
 
 def described(env: Any) -> Environment:

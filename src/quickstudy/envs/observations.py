@@ -46,6 +46,9 @@ def _layout(space: Any, wanted: ImageLayout) -> str:
     shape, bytewide = space.shape, np.dtype(space.dtype).itemsize == 1
     if len(shape) == 2 and bytewide and min(shape) >= 16:
         return "grey"
+    if len(shape) == 4 and bytewide and shape[2] >= 8:
+        colour_last = wanted == "channels-last" or (wanted == "auto" and shape[3] < shape[1])
+        return "frames, channels-last" if colour_last else "frames, channels-first"
     if len(shape) != 3:
         return "flat"
     if wanted != "auto":
@@ -59,15 +62,19 @@ def _layout(space: Any, wanted: ImageLayout) -> str:
 
 
 def _channels_first(array: np.ndarray, layout: str) -> np.ndarray:
-    return array[None] if layout == "grey" else array.transpose(2, 0, 1) if layout == "channels-last" else array
+    if layout.endswith("channels-last"):
+        array = np.moveaxis(array, -1, -3)
+    return array.reshape(-1, *array.shape[-2:])
 
 
 class ObservationCodec:
     """The vector is laid out as `gymnasium.spaces.flatten` would, less the images."""
 
-    def __init__(self, space: spaces.Space, images: ImageLayout = "auto", stack: int = 1):
-        self.space = space
-        self.leaves = [Leaf(path, part, _layout(part, images)) for path, part in _leaves(space)]
+    def __init__(self, space: spaces.Space, images: ImageLayout | list[str] = "auto", stack: int = 1):
+        """`images` may also list each leaf's layout, as a saved file does."""
+        self.space, parts = space, list(_leaves(space))
+        layouts = images if isinstance(images, list) else [_layout(part, images) for _, part in parts]
+        self.leaves = [Leaf(*part, layout) for part, layout in zip(parts, layouts, strict=True)]
         flat = [leaf.space for leaf in self.leaves if leaf.layout == "flat"]
         if (size := sum(map(spaces.flatdim, flat))) > MOST_FEATURES:
             raise Error(f"The observation flattens to {size:,} numbers, and the limit is {MOST_FEATURES:,}. Shrink it.")
@@ -84,7 +91,7 @@ class ObservationCodec:
         shape: Any = _channels_first(np.broadcast_to(0, space.shape), leaf.layout).shape
         high = float(np.max(getattr(space, "high", 1)))
         dtype = "uint8" if space.dtype in (bool, np.uint8) else "float32"
-        stack = stack if leaf.layout == "channels-first" and shape[0] == stack else 1
+        stack = stack if leaf.layout not in ("grey", "channels-last") and space.shape[0] == stack else 1
         return Image(shape, dtype, high if 0 < high < math.inf else 1.0, stack)
 
     def readings(self) -> list[str]:
@@ -151,6 +158,10 @@ def _at(observation: Any, leaf: Leaf) -> Any:
 def _read(leaf: Leaf, observation: Any, dtype: str | None = None) -> np.ndarray:
     value, shape = _at(observation, leaf), leaf.space.shape
     counts = isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+    if dtype == "uint8" and getattr(value, "dtype", None) not in (np.uint8, np.bool_):
+        value = _read(leaf, observation)
+        if ((value < 0) | (value > 255) | (value % 1 != 0)).any():
+            raise RunError(f"{leaf.name} holds values that are not whole numbers from 0 to 255, as its space says")
     try:
         array = np.array(value, dtype or ("float64" if counts else "float32"))
     except (TypeError, ValueError, OverflowError):

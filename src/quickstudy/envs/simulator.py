@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ def checked_reward(reward: Any) -> float:
 class Simulator:
     def __init__(self, description: Environment):
         self.env, self.description = description.make()
+        self.core = getattr(self.env, "unwrapped", self.env)
         self.length = 0
         try:
             self._masks = self.env.get_wrapper_attr("action_masks")
@@ -82,3 +84,15 @@ class Simulator:
         """An instance that the user made stays theirs to close."""
         if not self.description.is_instance and hasattr(self.env, "close"):
             self.env.close()
+
+
+@contextmanager
+def closing_on_failure(simulators: Sequence[Simulator]) -> Iterator[None]:
+    """A simulator may hold a licence or a child process, and after a failure no one else can close it."""
+    try:
+        yield
+    except BaseException:
+        for simulator in simulators:
+            with suppress(Exception):  # the first failure is the one to see
+                simulator.close()
+        raise

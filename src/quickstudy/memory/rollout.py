@@ -1,7 +1,7 @@
 """A replay read whole and in order, for learning on-policy."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,7 +14,7 @@ class Rollout(NamedTuple):
     batch: Batch
     ahead: Array  # how many rows on the same episode continues; 0 where it does not
     live: Array  # 1 for a real row, 0 for padding
-    carry: Array | None
+    carry: Any
 
 
 def rollout_store(spec: Spec, steps: int, chunk: int, carry: int = 0) -> Replay:

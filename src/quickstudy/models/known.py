@@ -1,7 +1,8 @@
 """The user's own reward or termination function, applied to imagined steps."""
 
+import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +32,16 @@ class KnownFunction(NamedTuple):
         return self._one_each(values)
 
     def _on_host(self, *columns: np.ndarray) -> np.ndarray:
-        rows = zip(*map(np.asarray, columns), strict=True)
-        return np.asarray(self._one_each(np.array([self.function(*row) for row in rows], "float32")))
+        values = [self._or_nan(*row) for row in zip(*map(np.asarray, columns), strict=True)]
+        return np.concatenate([self._one_each(np.array([value], "float32")) for value in values])
+
+    def _or_nan(self, *row: np.ndarray) -> Any:
+        """A model strays to states where the function may be undefined. Those rows are dropped."""
+        try:
+            return self.function(*row)
+        except (ArithmeticError, ValueError) as fault:
+            warnings.warn(f"Imagined steps on which {self.setting} raises {fault!r} are dropped.", stacklevel=1)
+            return np.nan
 
     def _one_each(self, values: Array | np.ndarray) -> Array:
         if values.size != len(values):

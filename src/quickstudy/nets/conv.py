@@ -17,16 +17,6 @@ Layer = tuple[int, int, int]  # channels, kernel, stride
 FEW_CHANNELS = 16  # below this, laying out the patches and multiplying is faster than convolving
 
 
-def default_layers(image: Image) -> tuple[Layer, ...]:
-    """Mnih et al.'s body for a screen, Young and Tian's for a board, and one in between."""
-    side = min(image.shape[1:])
-    if side >= 36:
-        return (32, 8, 4), (64, 4, 2), (64, 3, 1)
-    if side >= 16:
-        return (16, 4, 2), (32, 3, 1)
-    return ((16, min(3, side), 1),)
-
-
 def _correlate(x: Array, kernel: Array, padding: int = 0) -> Array:
     # The barrier keeps XLA from folding a transpose into the convolution, which would change its arrangement.
     x, kernel = jax.lax.optimization_barrier((x, kernel))
@@ -98,7 +88,7 @@ class ConvNet(eqx.Module):
     layers: tuple[Conv, ...]
 
     def __init__(self, image: Image, layers: tuple[Layer, ...] | None, key: Array):
-        layers = layers or default_layers(image)
+        layers = layers or image.default_conv
         inputs = [image.shape[0], *(channels for channels, _, _ in layers)]
         self.layers = tuple(map(Conv, inputs, layers, jax.random.split(key, len(layers))))
 

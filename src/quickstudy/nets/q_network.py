@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -74,7 +75,7 @@ class QNetwork(eqx.Module):
     def index(self, action: Array) -> Array:
         return jnp.ravel_multi_index(tuple(action.T), self.choices, mode="clip")
 
-    def legal(self, mask: Array) -> Array:
+    def legal(self, mask: Any) -> Array:
         """A combination is legal if each of its parts is."""
         offsets = np.cumsum(self.choices) - self.choices
         return mask[:, self._combinations() + offsets].all(axis=-1) if len(self.choices) > 1 else mask

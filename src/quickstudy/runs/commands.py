@@ -13,7 +13,8 @@ from quickstudy.agent import choosing
 from quickstudy.agent.agent import Agent, load_with_notes
 from quickstudy.agent.progress import say
 from quickstudy.core import Algorithm
-from quickstudy.envs.find import Environment, Spaces, described
+from quickstudy.envs.find import Environment, Spaces, args_from_json, described
+from quickstudy.envs.simulator import closing_on_failure
 from quickstudy.errors import Error
 from quickstudy.runs import config as configs
 from quickstudy.runs.config import Run
@@ -27,7 +28,7 @@ PathText = str | PathLike[str]
 class Result(NamedTuple):
     agent: Agent
     folder: Path
-    evaluation: Mapping[str, float] | None  # the last row of evaluations.csv
+    mean: float | None  # of the last evaluation
 
 
 def train(
@@ -54,23 +55,24 @@ def train(
     if folder:
         folder.require_vacant()
     agent = _new_agent(told, run, environment)
-    record = _record(agent, run, told)
-    folder = folder or Folder.new(*_labels(record, agent))
-    with folder.locked():
-        folder.require_vacant()
-        folder.write_config(record)
-        try:
-            return _complete(agent, folder, run, record, {})
-        except Exception:
-            if agent.steps == 0:  # nothing is lost, and the same command can be tried again
-                folder.vacate()
-            raise
+    with closing_on_failure(agent._simulators):
+        record = _record(agent, run, told)
+        folder = folder or Folder.new(*_labels(record, agent))
+        with folder.locked():
+            folder.require_vacant()
+            folder.write_config(record)
+            try:
+                return _complete(agent, folder, run, record, {})
+            except Exception:
+                if agent.steps == 0:  # nothing is lost, and the same command can be tried again
+                    folder.vacate()
+                raise
 
 
 def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algorithm: Any = None) -> Result:
     """Goes on to the run's budget, or to a new total of steps. It imports the code that the run's config names.
 
-    `env` and `algorithm` are needed only where the config could not name yours.
+    `env` and `algorithm` take the place of what the config names, if that has moved or could not be named.
     """
     home = Folder(Path(folder).expanduser())
     record = home.read_config()
@@ -85,17 +87,23 @@ def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algor
             agent, notes = load_with_notes(home.checkpoint, environment_of(told), own_algorithm(told), run.device)
         else:
             agent, notes = _new_agent(told, run, environment_of(told)), {}
-        if steps is not None:
-            if run.steps is not None and run.steps < agent.steps:
+        with closing_on_failure(agent._simulators):
+            if steps is not None and (run.steps or 0) < agent.steps:
                 raise Error(f"This run already has {agent.steps:,} steps. The new total must be at least that.")
-            home.write_config(record | {"steps": run.steps})
-        say(f"Resuming from step {agent.steps:,}.")
-        return _complete(agent, home, run, record, notes)
+            moved = {
+                key: references.absolute(name) for key, name in (("env", env), ("algo", algorithm)) if type(name) is str
+            }
+            home.write_config(record | moved | {"steps": run.steps})
+            if not home.checkpoint.exists():
+                home.keep_earlier_logs()
+            say(f"Resuming from step {agent.steps:,}.")
+            return _complete(agent, home, run, record, notes)
 
 
 def recall(folder: Folder, record: Mapping[str, Any], env: Any, algorithm: Any) -> dict[str, Any]:
     """A run's options from its config, with what the caller gives in their place. Says what will be imported."""
     told = configs.tidy({key: value for key, value in record.items() if key != "unnamed"}, str(folder.config))
+    told["env_args"] = args_from_json(told.get("env_args", {}))
     told = configs.merged(told, configs.tidy({"env": env, "algo": algorithm}, "resume"))
     if env is not None and not isinstance(env, str):
         told["env_args"] = {} if described(env).is_instance else told["env_args"]
@@ -143,7 +151,7 @@ def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
         "env": env["name"],
         "env_args": env["args"],
         "time_limit": env["time_limit"],
-        "action_bounds": bounds and [np.asarray(bound, float).tolist() for bound in bounds],
+        "action_bounds": None if bounds is None else [np.asarray(bound, float).tolist() for bound in bounds],
         "algo": algorithm["name"] or references.reference_to(type(agent.algorithm)),
         "recipe": told.get("recipe"),
         "settings": algorithm["settings"] | {name: where for name, where in code.items() if where},
@@ -161,4 +169,4 @@ def _complete(agent: Agent, folder: Folder, run: Run, record: Mapping[str, Any],
     env, _ = _labels(record, agent)
     training = Training(agent, folder, run, f"{type(agent.algorithm).__name__} on {env}, seed {run.seed}", notes)
     training.complete()
-    return Result(agent, folder.path, training.evaluator.latest)
+    return Result(agent, folder.path, training.evaluator.latest["mean"] if training.evaluator.latest else None)

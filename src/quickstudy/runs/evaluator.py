@@ -2,16 +2,18 @@
 
 import statistics
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 from quickstudy.agent import archive
 from quickstudy.agent.agent import Agent, load_with_notes
-from quickstudy.agent.evaluation import Evaluation, play
+from quickstudy.agent.evaluation import DEFAULT_CAP, Evaluation, play
 from quickstudy.runs.config import Run
 from quickstudy.runs.folder import Folder
 
 FIRST_SEED = 10_000
+LEAST_CAP = 1_000  # where no episode has ever ended, one is played for as long as training has gone on, or this
 GRACE_SECONDS = 1.5  # on top of evaluation's share, so that a run of seconds still gets a curve
 BRIEF_SECONDS = 5.0  # an evaluation this short is never cut
 
@@ -50,6 +52,8 @@ class Evaluator:
             wanted = self._credit(training_seconds) >= min(self._episodes * cost, max(3 * cost, BRIEF_SECONDS))
         else:
             wanted = bool(every and step % every == 0)
+        if step == 5 * LEAST_CAP and self._waiting and not self.agent._engine.counters.endings:
+            warnings.warn("No episode has ended yet, and evaluation waits for one. Set a time limit.", stacklevel=1)
         if wanted:
             self._waiting.append(Waiting(self.agent._snapshot(), training_seconds))
         if self._waiting and self.agent._loop.episodes[0] is None:
@@ -68,29 +72,36 @@ class Evaluator:
         while self._waiting:
             agent, seconds = self._waiting[0]
             result = self._play(agent, max(self._credit(training_seconds), BRIEF_SECONDS))
-            if self._beats_best(result.returns):
+            if self._beats_best(result.returns) or self._reaches_goal(result):
                 agent._save(self.folder.best, {"returns": result.returns})
                 self._best = result.returns
             self.latest = {"step": agent.steps, "mean": result.mean, "seconds": round(seconds, 3), "std": result.std}
             self.latest |= {"episodes": len(result.returns), "steps_spent": sum(result.lengths)}
             self.folder.evaluations.append(self.latest)
-            self.reached |= self.run.until is not None and result.mean >= self.run.until
+            self.reached |= self._reaches_goal(result)
             self._waiting.pop(0)
             self._file(agent.steps).unlink(missing_ok=True)
 
     def _play(self, agent: Agent, seconds: float) -> Evaluation:
-        """Fewer episodes where time is short, unless the user set their number or they may end the run."""
+        """Fewer episodes where time is short, unless the user set their number, or they may end the run or the best."""
         started, result = time.monotonic(), Evaluation([], [])
+        simulator = self.agent._simulators[0]
+        endless = not simulator.time_limit and not self.agent._engine.counters.endings
+        cap = min(DEFAULT_CAP, max(LEAST_CAP, self.agent.steps)) if endless else None
         for episode in range(self._episodes):
-            one = play(agent, self.agent._simulators[0], 1, FIRST_SEED + episode)
+            one = play(agent, simulator, 1, FIRST_SEED + episode, cap)
             result = Evaluation(result.returns + one.returns, result.lengths + one.lengths)
             self._seconds_per_episode = (time.monotonic() - started) / (episode + 1)
-            decisive = self.run.until is not None and result.mean >= self.run.until
+            challenging = len(result.returns) < len(self._best or ()) and self._beats_best(result.returns)
+            decisive = challenging or self._reaches_goal(result)
             thinned = self.run.eval_episodes is None and self.run.eval_every is None and not decisive
             if thinned and (episode + 2) * self._seconds_per_episode > seconds:
                 break
         self.seconds_spent += time.monotonic() - started
         return result
+
+    def _reaches_goal(self, result: Evaluation) -> bool:
+        return self.run.until is not None and result.mean >= self.run.until
 
     def _beats_best(self, returns: list[float]) -> bool:
         """On the starts that both played. A tie goes to the policy with more training."""

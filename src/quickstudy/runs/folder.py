@@ -104,6 +104,12 @@ class Folder:
                 f"Go on with `quickstudy resume {self.path}`, or choose another folder with --out."
             )
 
+    def keep_earlier_logs(self) -> None:
+        """Before a run starts over."""
+        for log in (self.episodes, self.evaluations, self.metrics):
+            if log.rows():
+                log.path.replace(log.path.with_suffix(".earlier.csv"))
+
     def vacate(self) -> None:
         for path in self._files():
             path.unlink(missing_ok=True)

@@ -22,12 +22,13 @@ def open_for_evaluation(
         file = folder.best if best else folder.checkpoint
         if not file.exists():
             raise Error(f"{path} has no {file.name} yet. Go on with `quickstudy resume {path}`.")
-        agent, trained_on = load(file, algorithm=own_algorithm(told)), environment_of(told)
+        agent, environment = load(file, algorithm=own_algorithm(told)), environment_of(told)
     else:
         agent = load(path, algorithm=algorithm)
-        trained_on = agent._environment
-        if env is None and (trained_on.source is None or ":" in trained_on.source or ".py" in trained_on.source):
-            was = f" It was trained on {trained_on.source}." if trained_on.source else ""
+        environment = agent._environment
+        if env is None and (environment.source is None or ":" in environment.source or ".py" in environment.source):
+            was = f" It was trained on {environment.source}." if environment.source else ""
             raise Error(f"A saved file never has its environment imported. Name one with --env.{was}")
-    environment = trained_on if env is None else agent._environment.lend_to(env)
+        if env is not None:
+            environment = environment.lend_to(env)
     return agent, replace(environment, args={**environment.args, **env_args})

@@ -54,15 +54,15 @@ def draw_options(agent: Agent, env: Any, path: str | PathLike[str], episodes: in
     from matplotlib.figure import Figure  # slow to import
 
     with lent_simulator(agent, env) as simulator:
-        grid = getattr(simulator.env, "unwrapped", simulator.env)
+        grid = simulator.core
         has_map = hasattr(grid, "walls") and hasattr(grid, "cells")
         traces = trace_options(agent, simulator, max(episodes, 200) if has_map else episodes)
     usage = np.bincount(np.concatenate([trace.options for trace in traces]), minlength=agent.algorithm.options)
     figure = Figure(figsize=(10, 8.5 if has_map else 3.5), dpi=110, layout="constrained")
-    top, *bottom = np.atleast_1d(figure.subfigures(2, height_ratios=(1, 1.7)) if has_map else figure)
-    _draw_timeline(top.subplots(), traces[:episodes], usage / usage.sum())
+    parts: Any = figure.subfigures(2, height_ratios=(1, 1.7)) if has_map else [figure]
+    _draw_timeline(parts[0].subplots(), traces[:episodes], usage / usage.sum())
     if has_map:
-        _draw_maps(bottom[0], agent, grid, traces, np.sort(np.argsort(-usage, kind="stable")[:MOST_MAPS]))
+        _draw_maps(parts[1], agent, grid, traces, np.sort(np.argsort(-usage, kind="stable")[:MOST_MAPS]))
     with atomically(Path(path)) as scratch:
         figure.savefig(scratch, format="png")
 

@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from quickstudy.agent import interrupts
@@ -49,7 +50,8 @@ class Training:
                 raise  # the last checkpoint is worth more than this state
             except BaseException:
                 if self.agent.steps:
-                    self._checkpoint()
+                    with suppress(Diverged):
+                        self._checkpoint()
                 raise
             self._checkpoint(draw=bool(self._signals))
             if self._signals:
