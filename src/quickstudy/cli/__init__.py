@@ -1,17 +1,22 @@
 """The `quickstudy` command."""
 
+import pkgutil
 import shlex
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import cyclopts
 
 from quickstudy.agent.progress import say
-from quickstudy.cli.commands import app, program
+from quickstudy.cli.app import app, program
 from quickstudy.errors import Error, RunError
 from quickstudy.runs.training import Interrupted
 
 FAILED, REFUSED, SIGINT = 1, 2, 2
+
+for module in pkgutil.iter_modules(__path__):  # a command adds itself to `app` as it is imported
+    import_module(f"{__name__}.{module.name}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,41 +1,21 @@
 """The commands. Each reads its flags, calls the library and prints the result."""
 
 import json
-import os
 import shlex
-import shutil
-import sys
-from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from quickstudy.agent.evaluation import evaluate
 from quickstudy.agent.progress import say
 from quickstudy.cli import listing
+from quickstudy.cli.app import Number, app, program
 from quickstudy.cli.output import chatter_to_stderr, show
 from quickstudy.cli.values import pairs, value
 from quickstudy.runs import commands
 from quickstudy.runs.opening import open_for_evaluation
 from quickstudy.runs.options import draw_options
-
-app = App(
-    name="quickstudy",
-    help="Deep reinforcement learning that learns soon, on an ordinary CPU.",
-    version=lambda: metadata.version("quickstudy"),
-    default_parameter=Parameter(negative=()),
-    suppress_keyboard_interrupt=False,
-)
-
-Number = Annotated[str | None, Parameter(allow_leading_hyphen=True)]  # text, so that 1e5 can count steps
-
-
-def program() -> str:
-    """How this command was called, for a line that the user can paste."""
-    if Path(sys.argv[0]).name != "quickstudy":
-        return "python -m quickstudy"
-    return "quickstudy" if shutil.which("quickstudy") == sys.argv[0] else shlex.quote(os.path.relpath(sys.argv[0]))
 
 
 def _report(result: commands.Result) -> None:

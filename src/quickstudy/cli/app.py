@@ -1,0 +1,28 @@
+"""What the commands share."""
+
+import os
+import shlex
+import shutil
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+app = App(
+    name="quickstudy",
+    help="Deep reinforcement learning that learns soon, on an ordinary CPU.",
+    version=lambda: metadata.version("quickstudy"),
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+)
+
+Number = Annotated[str | None, Parameter(allow_leading_hyphen=True)]  # text, so that 1e5 can count steps
+
+
+def program() -> str:
+    """How this command was called, for a line that the user can paste."""
+    if Path(sys.argv[0]).name != "quickstudy":
+        return "python -m quickstudy"
+    return "quickstudy" if shutil.which("quickstudy") == sys.argv[0] else shlex.quote(os.path.relpath(sys.argv[0]))
