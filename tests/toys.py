@@ -21,15 +21,17 @@ ALGORITHMS = {
     "dqn": qs.DQN(**OFF_POLICY, epsilon_steps=200),
     "ppo": qs.PPO(**ON_POLICY),
     "option-critic": qs.OptionCritic(**ON_POLICY, options=2),
+    "paddpg": qs.PADDPG(**OFF_POLICY, epsilon_steps=200, monte_carlo=0.2),
 }
 CONTINUOUS, DISCRETE = ["sac", "mbpo", "td3"], ["dqn", "ppo", "option-critic"]
 LEVER, SWITCH = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+MODES = spaces.Tuple([SWITCH, spaces.Tuple([LEVER, LEVER])])
 PAIR = spaces.Box(-np.inf, np.inf, (2,))
 HERE = np.zeros(2, "float32")
 
 
 def actions_for(name):
-    return LEVER if name in CONTINUOUS else SWITCH
+    return LEVER if name in CONTINUOUS else MODES if name == "paddpg" else SWITCH
 
 
 def make(name, task, seed=0, copies=1, **arguments):
@@ -38,7 +40,14 @@ def make(name, task, seed=0, copies=1, **arguments):
 
 def chosen(action):
     """A continuous action's sign stands for 0 or 1."""
-    return int(np.ravel(action)[0] > 0)
+    return int(np.ravel(action[0] if isinstance(action, tuple) else action)[0] > 0)
+
+
+def push(action):
+    """From -1 to 1. A hybrid action's choice is the direction, and its parameter the force."""
+    if isinstance(action, tuple):
+        return push(action[0]) * (1 + float(action[1][action[0]][0])) / 2
+    return float(action[0]) if np.ndim(action) else 2 * action - 1
 
 
 class Toy(gym.Env):
@@ -93,7 +102,7 @@ class Drift(Toy):
 
     def respond(self, action):
         assert self.time <= 10, "stepped after truncation"
-        self.position += 0.2 * (2 * action - 1 if self.action_space == SWITCH else float(action[0]))
+        self.position += 0.2 * push(action)
         return self.look(), -abs(self.position), False, self.time == 10
 
 

@@ -3,7 +3,7 @@
 from quickstudy import tasks
 from quickstudy.agent.agent import Agent, load
 from quickstudy.agent.evaluation import Evaluation, evaluate
-from quickstudy.algorithms import DQN, MBPO, PPO, SAC, TD3, OptionCritic
+from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, Curious, OptionCritic
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
 from quickstudy.runs.commands import resume, train
@@ -12,10 +12,12 @@ from quickstudy.runs.options import draw_options
 __all__ = [
     "DQN",
     "MBPO",
+    "PADDPG",
     "PPO",
     "SAC",
     "TD3",
     "Agent",
+    "Curious",
     "Environment",
     "Error",
     "Evaluation",

@@ -29,6 +29,18 @@ class Image:
         return ((16, 4, 2), (32, 3, 1)) if side >= 16 else ((16, min(3, side), 1),)
 
 
+EVERY_CHOICE = -1
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A group of continuous dimensions within a hybrid action."""
+
+    name: str
+    size: int
+    choice: int | None  # the one that uses them, counted from 0; EVERY_CHOICE; or None if the space does not tell
+
+
 @dataclass(frozen=True)
 class Spec:
     """A task as an algorithm sees it, with the simulator's spaces and units taken away."""
@@ -39,18 +51,20 @@ class Spec:
     high: tuple[float, ...] = ()  # and what +1 stands for
     choices: tuple[int, ...] = ()  # per discrete action part: how many values it takes
     copies: int = 1
+    parameters: tuple[Parameters, ...] = ()
 
     @property
     def features(self) -> int:
         return len(self.measured)
 
     @property
-    def kind(self) -> Literal["continuous", "discrete"]:
-        return "discrete" if self.choices else "continuous"
+    def kind(self) -> Literal["continuous", "discrete", "hybrid"]:
+        return "continuous" if not self.choices else "hybrid" if self.low else "discrete"
 
     @property
     def action_size(self) -> int:
-        return len(self.choices) or len(self.low)
+        """A hybrid action is a score for each discrete value, of which the highest is played, then the parameters."""
+        return len(self.choices) if self.kind == "discrete" else sum(self.choices) + len(self.low)
 
     @property
     def action_dtype(self) -> str:
@@ -62,7 +76,7 @@ class Observation(NamedTuple):
 
     vector: Array
     images: tuple[Array, ...] = ()
-    mask: Array | None = None  # for discrete actions: which values are legal, part after part
+    mask: Array | None = None  # for discrete and hybrid actions: which values are legal, part after part
 
 
 class Steps(NamedTuple):

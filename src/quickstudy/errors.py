@@ -16,6 +16,10 @@ class Diverged(RunError):
     """The networks hold values that are not numbers, so their state is not worth saving."""
 
 
+class Unclear(Error):
+    """A task that an algorithm could learn, once the user says how it is meant."""
+
+
 def suggest(name: str, known: Iterable[str], *, or_list: bool = True) -> str:
     """A sentence that points from a mistyped name to the nearest known one, or else lists them all."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

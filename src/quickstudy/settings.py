@@ -52,6 +52,13 @@ Conv = Annotated[
 ]
 ClipNorm = Annotated[Positive | None, doc("A limit on the gradient's length.")]
 
+Epsilon = Annotated[Share, doc("The first chance of a random action.")]
+FinalEpsilon = Annotated[Share, doc("The chance that it falls to, if it starts above.")]
+Delay = Annotated[Count, doc("Critic updates for each update of the actor and the targets.")]
+ExplorationNoise = Annotated[NonNegative, doc("Its deviation, where actions span -1 to 1.")]
+TargetNoise = Annotated[NonNegative, doc("The deviation of the noise that smooths the target.")]
+TargetNoiseClip = Annotated[NonNegative, doc("The most that this noise moves an action.")]
+
 Rollout = Annotated[int, Meta(ge=1, le=1_000_000), doc("Steps between updates, summed over copies.")]
 Epochs = Annotated[int, Meta(ge=1, le=1_000), doc("Passes over each rollout.")]
 GaeLambda = Annotated[Share, doc("From one-step advantages (0) to whole returns (1).")]
@@ -64,14 +71,18 @@ Activation = Annotated[Literal["tanh", "relu"], doc("tanh or relu.")]
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(cls: type[T]) -> type[T]:
-    """Makes a frozen, keyword-only dataclass that checks each value against its annotation."""
+    """Makes a frozen dataclass that checks each value against its annotation. Those with defaults go by name."""
     cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
     assign = cls.__init__
+    required = [field.name for field in dataclasses.fields(cls) if field.default is field.default_factory]  # type: ignore[arg-type]
 
     @functools.wraps(assign)
     def check_and_assign(self: T, *positional: Any, **values: Any) -> None:
-        if positional:
+        values = dict(zip(required, positional, strict=False)) | values
+        if len(positional) > len(required):
             raise Error(f"{cls.__name__} takes its settings by name, as in {cls.__name__}(name=value).")
+        if missing := [name for name in required if name not in values]:
+            raise Error(f"{cls.__name__} needs its {missing[0]}. {description(cls, missing[0])}")
         assign(self, **{name: checked(cls, name, value) for name, value in values.items()})
 
     cls.__init__ = check_and_assign  # type: ignore[method-assign, assignment]

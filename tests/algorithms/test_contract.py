@@ -3,12 +3,13 @@
 import jax
 import numpy as np
 import pytest
-from toys import ALGORITHMS, CONTINUOUS, HERE, LEVER, SWITCH, Drift, Loop, actions_for, chosen, make, same_run
+from toys import ALGORITHMS, HERE, LEVER, MODES, SWITCH, Drift, Loop, actions_for, chosen, make, push, same_run
 
 import quickstudy as qs
 from quickstudy import algorithms
 from quickstudy.settings import annotations, description
 
+ON_POLICY = "ppo", "option-critic"
 pytestmark = [pytest.mark.parametrize("name", ALGORITHMS), pytest.mark.filterwarnings("ignore:The options")]
 
 
@@ -97,27 +98,30 @@ def test_a_rig_that_owns_the_loop_gets_the_same_run(name):
 
 @pytest.mark.parametrize(("both_flags", "best"), [(False, 1), (True, 0)])
 def test_a_time_limit_keeps_the_bootstrap_and_termination_cuts_it(name, both_flags, best):
-    agent = make(name, Loop, both_flags=both_flags).learn(1_000 if name in CONTINUOUS or name == "dqn" else 10_000)
+    agent = make(name, Loop, both_flags=both_flags).learn(1_000 if name not in ON_POLICY else 10_000)
     assert chosen(agent.predict(HERE)[0]) == best
 
 
 def test_it_learns(name):
-    agent = make(name, Drift).learn(600 if name in CONTINUOUS or name == "dqn" else 3_000)
+    agent = make(name, Drift).learn(600 if name not in ON_POLICY else 3_000)
     assert qs.evaluate(agent, Drift(actions_for(name))).mean > -2  # random actions get about -6
 
 
 def test_a_batch_is_predicted_like_its_rows(name):
     agent, observations = make(name, Drift).learn(200), np.array([[-1, 7], [1, 7], [0.3, 7]])
     actions, _ = agent.predict(observations)
-    np.testing.assert_allclose(actions, [agent.predict(row)[0] for row in observations], atol=1e-5)
+    alone = [push(agent.predict(row)[0]) for row in observations]
+    np.testing.assert_allclose(list(map(push, actions)), alone, atol=1e-5)
 
 
 def test_a_wrong_pairing_names_every_algorithm_that_fits(name):
-    if name in ("ppo", "option-critic"):
+    if name in ON_POLICY:
         assert type(qs.Agent(Drift(LEVER), ALGORITHMS[name]).predict(HERE)[0]) is np.ndarray
-        return
-    wrong, fitting = (
-        (SWITCH, "dqn, option-critic, ppo") if name in CONTINUOUS else (LEVER, "mbpo, sac, td3, option-critic, ppo")
-    )
-    with pytest.raises(qs.Error, match=f"does not fit.*{fitting}"):
-        qs.Agent(Drift(wrong), name)
+    for space, fitting in [
+        (SWITCH, "dqn, option-critic, ppo"),
+        (LEVER, "mbpo, sac, td3, option-critic, ppo"),
+        (MODES, "paddpg"),
+    ]:
+        if name not in fitting:
+            with pytest.raises(qs.Error, match=f"does not fit.*that fit: {fitting}\\."):
+                qs.Agent(Drift(space), name)

@@ -82,7 +82,7 @@ class Agent:
         with closing_on_failure(simulators):
             chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
             chosen = algorithms.resolved(chosen, codec.spec(copies))
-            for reading in codec.observations.readings():
+            for reading in [*codec.observations.readings(), *algorithms.readings(chosen, codec.spec(copies))]:
                 say(reading)
             _add_copies(simulators, copies)
             self._assemble(chosen, codec, simulators, seed, copies, device)
@@ -179,7 +179,7 @@ class Agent:
         actions, carry = self._engine.act(encoded, carry, key, explore=not deterministic)
         if rows is None:
             return self._codec.actions.decode(actions[0]), None if carry is None else carry[0]
-        return np.array([self._codec.actions.decode(action) for action in actions]), carry
+        return self._codec.actions.decode_batch(actions), carry
 
     def _decide(self, observation: Any, mask: Any, carry: Any) -> tuple[Any, Any]:
         """`predict` for evaluation, where there is never a batch."""
@@ -229,7 +229,7 @@ class Agent:
         with naming(f"step {self.steps + 1}"):
             applied = self._codec.actions.encode(action)
         # Going to the simulator's units and back would round the agent's own action.
-        if episode.action is None or not np.array_equal(self._codec.actions.decode(episode.action), action):
+        if episode.action is None or not self._codec.actions.same(episode.action, applied):
             episode.action = applied
         self._loop.episodes[0] = None
         with interrupts.deferred(signal.SIGINT) as interrupted:

@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from quickstudy import algorithms, references
+from quickstudy.algorithms import Curious
 from quickstudy.core import Algorithm
 from quickstudy.errors import Error, suggest
 from quickstudy.settings import annotations, holds_code
+
+BONUS = [name for name in annotations(Curious) if name != "algorithm"]
 
 
 class AbsentCode(NamedTuple):
@@ -38,17 +41,38 @@ def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | 
         choice = (
             references.fetch(choice) if ":" in choice or references.names_file(choice) else algorithms.named(choice)
         )
+    choice, settings, bonus = _without_bonus(choice, settings or {})
+    return _with_bonus(_built(choice, settings, recipe), bonus)
+
+
+def _without_bonus(algorithm: Any, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """In text and in files, a bonus's settings stand among those of the algorithm that it wraps."""
+    bonus = {}
+    if isinstance(algorithm, Curious):
+        algorithm, bonus = algorithm.algorithm, {name: getattr(algorithm, name) for name in BONUS}
+    ours = [name for name in BONUS if name in settings and not hasattr(algorithm, name)]
+    rest = {name: value for name, value in settings.items() if name not in ours}
+    return algorithm, rest, bonus | {name: settings[name] for name in ours}
+
+
+def _with_bonus(algorithm: Algorithm, bonus: Mapping[str, Any]) -> Algorithm:
+    if bonus and "bonus" not in bonus:
+        raise Error(f"{min(bonus)} needs a bonus. Also set bonus=rnd or bonus=curiosity.")
+    return Curious(algorithm=algorithm, **bonus) if bonus.get("bonus") is not None else algorithm
+
+
+def _built(choice: Any, settings: Mapping[str, Any], recipe: str | None) -> Algorithm:
     if not isinstance(choice, Algorithm):
         raise Error(f"{choice!r} is not an algorithm: that needs resolve, plan, init, act and observe. Try qs.SAC().")
     cls: Any = choice if inspect.isclass(choice) else type(choice)
     recipes = getattr(cls, "recipes", {})
     if recipe is not None and recipe not in recipes:
         raise Error(f"{cls.__name__} has no recipe {recipe!r}. {suggest(recipe, recipes)}")
-    values = {**recipes.get(recipe, {}), **(settings or {})}
+    values = {**recipes.get(recipe, {}), **settings}
     known = annotations(cls) if values and hasattr(cls, "__dataclass_fields__") else {}
     for name, value in values.items():
         if name not in known:
-            raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
+            raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, [*known, *BONUS])}")
         if isinstance(value, str) and holds_code(cls, name):
             values[name] = references.fetch(value)
     if inspect.isclass(choice):
@@ -58,13 +82,14 @@ def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | 
 
 def describe(algorithm: Any) -> dict[str, Any]:
     """As JSON. Settings that hold code are listed by name alone."""
+    algorithm, _, bonus = _without_bonus(algorithm, {})
     fields = dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ()
     values = {field.name: getattr(algorithm, field.name) for field in fields if field.init}
     code = [name for name, value in values.items() if not _is_json(value)]
     return {
         "name": algorithms.name_of(algorithm),
         "class": type(algorithm).__name__,
-        "settings": {name: value for name, value in values.items() if name not in code},
+        "settings": {name: value for name, value in values.items() if name not in code} | bonus,
         "code": code,
     }
 
@@ -79,6 +104,12 @@ def _is_json(value: Any) -> bool:
 
 def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
     """The algorithm that a file describes. Its settings win; `given` supplies only code."""
+    given = None if given is None else algorithms.bare(build(given))
+    _, settings, bonus = _without_bonus(given, saved["settings"])
+    return _with_bonus(_revived({**saved, "settings": settings}, given), bonus)
+
+
+def _revived(saved: Mapping[str, Any], given: Any) -> Algorithm:
     if given is None:
         if saved["name"] is None:
             raise Error(
@@ -88,7 +119,6 @@ def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
         return algorithms.named(saved["name"])(
             **saved["settings"], **{name: AbsentCode(name) for name in saved["code"]}
         )
-    given = build(given)
     if type(given).__name__ != saved["class"]:
         raise Error(f"This agent was trained by {saved['class']}, not {type(given).__name__}. Pass that one.")
     if not hasattr(given, "__dataclass_fields__"):
@@ -107,6 +137,6 @@ def _tuples(value: Any) -> Any:
 
 
 def require_code(algorithm: Algorithm) -> None:
-    for value in getattr(algorithm, "__dict__", {}).values():
+    for value in getattr(algorithms.bare(algorithm), "__dict__", {}).values():
         if isinstance(value, AbsentCode):
             value()

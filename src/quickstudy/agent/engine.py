@@ -38,7 +38,7 @@ def _blank_steps(spec: Spec, rows: int, carry: int) -> Steps:
 
     def observation() -> Observation:
         images = tuple(column(*image.shape, dtype=image.dtype) for image in spec.images)
-        mask = column(sum(spec.choices), dtype="bool") if spec.kind == "discrete" else None
+        mask = column(sum(spec.choices), dtype="bool") if spec.choices else None
         return Observation(column(spec.features), images, mask)
 
     action, flags = column(spec.action_size, dtype=spec.action_dtype), (column(dtype="bool"), column(dtype="bool"))

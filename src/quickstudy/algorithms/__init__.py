@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from quickstudy.algorithms.curious import Curious
 from quickstudy.algorithms.dqn import DQN
 from quickstudy.algorithms.mbpo import MBPO
 from quickstudy.algorithms.option_critic import OptionCritic
+from quickstudy.algorithms.paddpg import PADDPG
 from quickstudy.algorithms.ppo import PPO
 from quickstudy.algorithms.sac import SAC
 from quickstudy.algorithms.td3 import TD3
 from quickstudy.core import Algorithm, Spec
-from quickstudy.errors import Error, suggest
+from quickstudy.errors import Error, Unclear, suggest
 
 ALGORITHMS: dict[str, Any] = {
     "mbpo": MBPO,
@@ -18,8 +20,9 @@ ALGORITHMS: dict[str, Any] = {
     "dqn": DQN,
     "option-critic": OptionCritic,
     "ppo": PPO,
+    "paddpg": PADDPG,
 }
-DEFAULTS = {"continuous": "sac", "discrete": "dqn"}  # by the kind of action
+DEFAULTS = {"continuous": "sac", "discrete": "dqn", "hybrid": "paddpg"}  # by the kind of action
 
 
 def named(name: str) -> Any:
@@ -29,9 +32,14 @@ def named(name: str) -> Any:
     return ALGORITHMS[name.lower()]
 
 
+def bare(algorithm: Algorithm) -> Algorithm:
+    """Without its bonus, if it has one."""
+    return algorithm.algorithm if isinstance(algorithm, Curious) else algorithm
+
+
 def name_of(algorithm: Algorithm) -> str | None:
     """None for the user's own."""
-    return next((name for name, cls in ALGORITHMS.items() if type(algorithm) is cls), None)
+    return next((name for name, cls in ALGORITHMS.items() if type(bare(algorithm)) is cls), None)
 
 
 def fitting(spec: Spec) -> list[str]:
@@ -40,8 +48,8 @@ def fitting(spec: Spec) -> list[str]:
     def fits(cls: Any) -> bool:
         try:
             cls().resolve(spec)
-        except Error:
-            return False
+        except Error as reason:
+            return isinstance(reason, Unclear)
         return True
 
     return [name for name, cls in ALGORITHMS.items() if fits(cls)]
@@ -50,8 +58,15 @@ def fitting(spec: Spec) -> list[str]:
 def resolved(algorithm: Algorithm, spec: Spec) -> Algorithm:
     try:
         return algorithm.resolve(spec)
+    except Unclear:
+        raise
     except Error as reason:
         others = ", ".join(fitting(spec)) or "none"
         raise Error(
-            f"{type(algorithm).__name__} does not fit this task: {reason}. Algorithms that fit: {others}."
+            f"{type(bare(algorithm)).__name__} does not fit this task: {reason}. Algorithms that fit: {others}."
         ) from None
+
+
+def readings(algorithm: Algorithm, spec: Spec) -> list[str]:
+    """How the algorithm reads the task, in words, if it has anything to say."""
+    return list(algorithm.readings(spec)) if hasattr(algorithm, "readings") else []

@@ -58,8 +58,8 @@ class DQN:
     noisy: Annotated[bool, doc("Explore by learned noise in the weights.")] = False
     distributional: Annotated[bool, doc("Learn the return's distribution over fixed atoms.")] = False
     action_gap: Annotated[s.Share, doc("Lowers an action's target by this share of its lag behind the best.")] = 0.0
-    epsilon: Annotated[s.Share, doc("The first chance of a random action.")] = 1.0
-    final_epsilon: Annotated[s.Share, doc("The chance that it falls to, if it starts above.")] = BY_SIGHT
+    epsilon: s.Epsilon = 1.0
+    final_epsilon: s.FinalEpsilon = BY_SIGHT
     epsilon_steps: Annotated[s.Count, doc("The time constant of that fall, or its length if linear.")] = BY_SIGHT
     epsilon_decay: Annotated[Literal["exponential", "linear"], doc("The shape of that fall.")] = "exponential"
     huber_delta: Annotated[s.Positive, doc("The error, in scaled rewards, beyond which the loss is linear.")] = 10.0

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
-from quickstudy.algorithms.sizing import filled, require_batch_within_rollout
+from quickstudy.algorithms.sizing import filled, require, require_batch_within_rollout
 from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.settings import BY_SIGHT, doc, settings
 
@@ -115,6 +115,7 @@ class OptionCritic:
         require_batch_within_rollout(self)
 
     def resolve(self, spec: Spec) -> Self:
+        require(spec, "continuous", "discrete")
         return filled(self, spec)
 
     def plan(self, spec: Spec) -> Plan:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
-from quickstudy.algorithms.sizing import filled, require_batch_within_rollout
+from quickstudy.algorithms.sizing import filled, require, require_batch_within_rollout
 from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.settings import BY_SIGHT, settings
 
@@ -66,6 +66,7 @@ class PPO:
         require_batch_within_rollout(self)
 
     def resolve(self, spec: Spec) -> Self:
+        require(spec, "continuous", "discrete")
         return filled(self, spec)
 
     def plan(self, spec: Spec) -> Plan:

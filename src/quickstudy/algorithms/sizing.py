@@ -12,9 +12,9 @@ from quickstudy.errors import Error
 T = TypeVar("T")
 
 
-def require(spec: Spec, kind: str) -> None:
-    if spec.kind != kind:
-        raise Error(f"it needs {kind} actions, and these are {spec.kind}")
+def require(spec: Spec, *kinds: str) -> None:
+    if spec.kind not in kinds:
+        raise Error(f"it needs {' or '.join(kinds)} actions, and these are {spec.kind}")
 
 
 def require_batch_within_rollout(algorithm: Any) -> None:

@@ -44,10 +44,10 @@ class TD3:
     auto_scale: s.AutoScale = True
     body: s.Body = None
     conv: s.Conv = None
-    delay: Annotated[s.Count, doc("Critic updates for each update of the actor and the targets.")] = 2
-    exploration_noise: Annotated[s.NonNegative, doc("Its deviation, where actions span -1 to 1.")] = 0.2
-    target_noise: Annotated[s.NonNegative, doc("The deviation of the noise that smooths the target.")] = 0.2
-    target_noise_clip: Annotated[s.NonNegative, doc("The most that this noise moves an action.")] = 0.5
+    delay: s.Delay = 2
+    exploration_noise: s.ExplorationNoise = 0.2
+    target_noise: s.TargetNoise = 0.2
+    target_noise_clip: s.TargetNoiseClip = 0.5
     saturation_penalty: Annotated[s.NonNegative, doc("Keeps the actor out of the flat ends of its tanh.")] = 0.01
     imitation: Annotated[s.NonNegative, doc("Pulls the actor towards stored actions of higher value.")] = 4.0
 

@@ -24,6 +24,9 @@ def all_lines() -> Iterator[str]:
     for name in algorithms.ALGORITHMS:
         yield ""
         yield from algorithm_lines(name)
+    yield f"\nEXPLORATION BONUSES (--set bonus=NAME)\n\n{algorithms.Curious.__doc__}"
+    for field in dataclasses.fields(algorithms.Curious)[1:]:
+        yield f"  {f'{field.name}={field.default}'.replace(' ', ''):34}{description(algorithms.Curious, field.name)}"
     yield "\nPRESETS (--preset NAME)\n"
     for name, text in presets().items():
         yield f"  {name:34}{text.splitlines()[0].removeprefix('# ')}"

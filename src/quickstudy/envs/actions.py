@@ -1,14 +1,17 @@
 """Between an algorithm's actions, in [-1, 1] or counted from 0, and the simulator's own."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from quickstudy.core import Parameters
 from quickstudy.errors import Error, RunError
 
 WIDEST_BOUND = 1e15  # far above any physical unit, far below the stand-ins for infinity
 MOST_VALUES = 100_000
+BOUNDS = "finite bounds: --action-bounds LOW HIGH, or qs.Environment(env, action_bounds=(low, high))."
 
 
 def bounded(space: spaces.Space, bounds: tuple[Any, Any] | None) -> spaces.Space:
@@ -26,47 +29,83 @@ def bounded(space: spaces.Space, bounds: tuple[Any, Any] | None) -> spaces.Space
     return spaces.Box(low, high, dtype=space.dtype.type)
 
 
-class ContinuousActions:
-    choices: tuple[int, ...] = ()
+class Actions(ABC):
+    """In between the two forms, an action is a row of `columns` numbers in the simulator's units, as in a log."""
 
-    def __init__(self, space: spaces.Box):
-        self.space = space
+    space: Any
+    columns: int
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    choices: tuple[int, ...] = ()
+    parameters: tuple[Parameters, ...] = ()
+
+    @abstractmethod
+    def decode(self, action: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def encode_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The algorithm's actions, and which of the rows' numbers lie within the space."""
+
+    @abstractmethod
+    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray: ...
+
+    def mask(self, mask: Any) -> np.ndarray | None:
+        return None
+
+    def row(self, action: Any) -> np.ndarray:
+        try:
+            return np.asarray(action, float).reshape(self.space.shape).ravel()
+        except (TypeError, ValueError):
+            raise RunError(f"the action {action!r:.80} does not have the shape of {self.space}") from None
+
+    def encode(self, action: Any) -> np.ndarray:
+        row = self.row(action)
+        encoded, valid = self.encode_rows(row[None])
+        if not valid.all():
+            raise RunError(f"the action {row.tolist()} is outside {self.space}")
+        return encoded[0]
+
+    def decode_batch(self, actions: np.ndarray) -> Any:
+        return np.array([self.decode(action) for action in actions])
+
+    def same(self, chosen: np.ndarray, applied: np.ndarray) -> bool:
+        """Whether `applied` is what `chosen` becomes on its way to the simulator's units and back."""
+        return np.array_equal(self.encode(self.decode(chosen)), applied)
+
+
+class ContinuousActions(Actions):
+    def __init__(self, space: spaces.Box, name: str = "Action"):
+        self.space, self.columns = space, space.low.size
         self._low, self._high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
         for dimension, (low, high) in enumerate(zip(self._low, self._high, strict=True)):
             if max(-low, high) > WIDEST_BOUND:
+                remedy = BOUNDS if name == "Action" else "finite bounds in the space."
                 raise Error(
-                    f"Action dimension {dimension} runs from {low:g} to {high:g}, which is no range to explore. Give "
-                    "finite bounds: --action-bounds LOW HIGH, or qs.Environment(env, action_bounds=(low, high))."
+                    f"{name} dimension {dimension} runs from {low:g} to {high:g}, which is no range to explore. "
+                    f"Give {remedy}"
                 )
         self.low, self.high = tuple(self._low.tolist()), tuple(self._high.tolist())
-        self._whole = space.dtype.kind != "f"
-        self._middle = (self._low + self._high) / 2
+        self.whole = space.dtype.kind != "f"
+        self.middle = (self._low + self._high) / 2
         # Half a unit more at each end gives every whole number an equal share.
-        self._radius = (self._high - self._low + self._whole) / 2
+        self.radius = (self._high - self._low + self.whole) / 2
 
     def decode(self, action: np.ndarray) -> np.ndarray:
-        value = self._middle + self._radius * action
-        value = np.minimum(np.maximum(np.rint(value) if self._whole else value, self._low), self._high)
+        value = self.middle + self.radius * action
+        value = np.minimum(np.maximum(np.rint(value) if self.whole else value, self._low), self._high)
         return value.astype(self.space.dtype).reshape(self.space.shape)
 
-    def encode(self, action: Any) -> np.ndarray:
-        value = _numbers(action, self.space)
+    def encode_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slack = 1e-6 * np.maximum(abs(self._low), abs(self._high))
-        if not np.all((self._low - slack <= value) & (value <= self._high + slack)):
-            raise RunError(f"the action {value.tolist()} is outside {self.space}")
-        return ((value - self._middle) / np.where(self._radius > 0, self._radius, 1)).astype("float32")
-
-    def mask(self, mask: Any) -> None:
-        return None
+        valid = (self._low - slack <= rows) & (rows <= self._high + slack)
+        offsets = np.where(valid, rows - self.middle, 0)
+        return (offsets / np.where(self.radius > 0, self.radius, 1)).astype("float32"), valid
 
     def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
-        return generator.uniform(-1, 1, len(self.low)).astype("float32")
+        return generator.uniform(-1, 1, self.columns).astype("float32")
 
 
-class DiscreteActions:
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
-
+class DiscreteActions(Actions):
     def __init__(self, space: Any):
         self.space = space
         binary, single = isinstance(space, spaces.MultiBinary), isinstance(space, spaces.Discrete)
@@ -75,19 +114,19 @@ class DiscreteActions:
         )
         if sum(self.choices) > MOST_VALUES:
             raise Error(f"{space} has more than {MOST_VALUES:,} values. Use a Box, or split it into parts.")
-        self._start = np.ravel(getattr(space, "start", 0)).astype(int)
-        self._offsets = np.cumsum(self.choices) - self.choices
+        self.columns = len(self.choices)
+        self.start = np.ravel(getattr(space, "start", 0)).astype(int)
+        self.offsets = np.cumsum(self.choices) - self.choices
         self._all_legal = np.ones(sum(self.choices), bool)
 
     def decode(self, action: np.ndarray) -> Any:
         # [()] makes a Discrete's action a scalar: some simulators use it as a key.
-        return (action + self._start).astype(self.space.dtype).reshape(self.space.shape)[()]
+        return (action + self.start).astype(self.space.dtype).reshape(self.space.shape)[()]
 
-    def encode(self, action: Any) -> np.ndarray:
-        index = _numbers(action, self.space) - self._start
-        if not np.all((index >= 0) & (index < self.choices) & (index % 1 == 0)):
-            raise RunError(f"the action {action!r} is outside {self.space}")
-        return index.astype("int32")
+    def encode_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        index = rows - self.start
+        valid = (index >= 0) & (index < self.choices) & (index == np.floor(index))
+        return np.where(valid, index, 0).astype("int32"), valid
 
     def mask(self, mask: Any) -> np.ndarray:
         """One flag per value, part after part. The parts may also come as a tuple, as in Gymnasium."""
@@ -99,34 +138,38 @@ class DiscreteActions:
             raise RunError(f"the action mask is {mask!r:.80}, not flags") from None
         if flags.shape != self._all_legal.shape:
             raise RunError(f"the action mask has {flags.size} flags, but {self.space} needs {self._all_legal.size}")
-        if not np.logical_or.reduceat(flags, self._offsets).all():
+        if not np.logical_or.reduceat(flags, self.offsets).all():
             raise NoLegalAction("the action mask leaves no legal action")
         return flags
 
-    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
-        scores = np.where(mask, generator.random(len(mask)), -1)
-        parts = zip(self._offsets, self.choices, strict=True)
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """For each part, the value with the highest score."""
+        parts = zip(self.offsets, self.choices, strict=True)
         return np.array([scores[offset : offset + size].argmax() for offset, size in parts], "int32")
+
+    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
+        return self.best(np.where(mask, generator.random(len(mask)), -1))
 
 
 class NoLegalAction(RunError):
     """A fault, except at an episode's end."""
 
 
-def _numbers(action: Any, space: Any) -> np.ndarray:
-    try:
-        return np.asarray(action, float).reshape(space.shape).ravel()
-    except (TypeError, ValueError):
-        raise RunError(f"the action {action!r:.80} does not have the shape of {space}") from None
+def action_codec(space: spaces.Space) -> Actions:
+    from quickstudy.envs.nested_actions import NestedActions  # which is made of the codecs above
 
-
-def action_codec(space: spaces.Space) -> ContinuousActions | DiscreteActions:
-    if getattr(space, "shape", None) and 0 in space.shape:  # type: ignore[operator]
+    codec = NestedActions(space) if isinstance(space, spaces.Tuple | spaces.Dict) else leaf_codec(space)
+    if not codec.columns:
         raise Error(f"The action space {space} is empty: there is nothing to learn.")
+    return codec
+
+
+def leaf_codec(space: spaces.Space, name: str = "Action") -> ContinuousActions | DiscreteActions:
     if isinstance(space, spaces.Box):
-        return ContinuousActions(space)
+        return ContinuousActions(space, name)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return DiscreteActions(space)
     raise Error(
-        f"The action space {space!r} is not supported. Use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary."
+        f"The action space {space!r} is not supported. "
+        "Use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, in any Dict or Tuple."
     )

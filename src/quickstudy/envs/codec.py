@@ -24,7 +24,8 @@ class Codec:
 
     def spec(self, copies: int) -> Spec:
         observations, actions = self.observations, self.actions
-        return Spec(observations.measured, observations.images, actions.low, actions.high, actions.choices, copies)
+        acting = actions.low, actions.high, actions.choices
+        return Spec(observations.measured, observations.images, *acting, copies, actions.parameters)
 
     def encode(self, observation: Any, mask: Any = None, *, final: bool = False) -> Observation:
         """One observation, without a batch axis. No action is taken from an episode's `final` one."""

@@ -61,7 +61,7 @@ class Replay(eqx.Module):
             return jnp.zeros((capacity, *shape), dtype)
 
         vector = column(spec.features)
-        mask = column(sum(spec.choices), dtype="bool") if spec.kind == "discrete" else None
+        mask = column(sum(spec.choices), dtype="bool") if spec.choices else None
         action = column(spec.action_size, dtype=spec.action_dtype)
         rows = Rows(
             vector, mask, action, column(), vector, mask, column(dtype="bool"), column(carry) if carry else None

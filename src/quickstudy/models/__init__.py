@@ -3,5 +3,6 @@
 from quickstudy.models.dynamics import Dynamics, Prediction
 from quickstudy.models.fitting import Fitting, fit
 from quickstudy.models.known import KnownFunction
+from quickstudy.models.novelty import Distillation, Forward
 
-__all__ = ["Dynamics", "Fitting", "KnownFunction", "Prediction", "fit"]
+__all__ = ["Distillation", "Dynamics", "Fitting", "Forward", "KnownFunction", "Prediction", "fit"]

@@ -3,9 +3,12 @@
 from quickstudy.nets.actor import Actor, PerOption
 from quickstudy.nets.adam import Adam
 from quickstudy.nets.body import Body
-from quickstudy.nets.mlp import MLP, Linear
-from quickstudy.nets.network import Critics, Network
+from quickstudy.nets.mlp import MLP, Linear, layer_options
+from quickstudy.nets.network import Critics, HybridActor, Network
 from quickstudy.nets.q_network import QNetwork
 from quickstudy.nets.scaling import Moments, Scaler
 
-__all__ = ["MLP", "Actor", "Adam", "Body", "Critics", "Linear", "Moments", "Network", "PerOption", "QNetwork", "Scaler"]
+__all__ = [
+    "MLP", "Actor", "Adam", "Body", "Critics", "HybridActor", "Linear", "Moments", "Network", "PerOption", "QNetwork",
+    "Scaler", "layer_options",
+]  # fmt: skip

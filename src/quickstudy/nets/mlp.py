@@ -1,6 +1,7 @@
 """Dense layers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -50,6 +51,14 @@ def normalise(x: Array) -> Array:
     """Layer normalisation, without a gain and a bias of its own: the next layer has those."""
     centred = x - x.mean(axis=-1, keepdims=True)
     return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + 1e-5)
+
+
+def layer_options(leak: float, weight_deviation: float | None) -> dict[str, Any]:
+    """An MLP's options for a leaky ReLU, and for first weights that are normal."""
+    options: dict[str, Any] = {"activation": partial(jax.nn.leaky_relu, negative_slope=leak)} if leak else {}
+    if weight_deviation:
+        options["layer"] = partial(Linear, initialiser=jax.nn.initializers.normal(weight_deviation))
+    return options
 
 
 class MLP(eqx.Module):

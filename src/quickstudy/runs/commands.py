@@ -12,6 +12,7 @@ from quickstudy import references
 from quickstudy.agent import choosing
 from quickstudy.agent.agent import Agent, load_with_notes
 from quickstudy.agent.progress import say
+from quickstudy.algorithms import bare
 from quickstudy.core import Algorithm
 from quickstudy.envs.find import Environment, Spaces, args_from_json, described
 from quickstudy.envs.simulator import closing_on_failure
@@ -152,7 +153,7 @@ def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
         "env_args": env["args"],
         "time_limit": env["time_limit"],
         "action_bounds": None if bounds is None else [np.asarray(bound, float).tolist() for bound in bounds],
-        "algo": algorithm["name"] or references.reference_to(type(agent.algorithm)),
+        "algo": algorithm["name"] or references.reference_to(type(bare(agent.algorithm))),
         "recipe": told.get("recipe"),
         "settings": algorithm["settings"] | {name: where for name, where in code.items() if where},
         "unnamed": [name for name, where in code.items() if not where],
@@ -162,11 +163,11 @@ def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
 
 def _labels(record: Mapping[str, Any], agent: Agent) -> tuple[str, str]:
     env = record["env"] or type(agent._simulators[0].env).__name__
-    return env.rpartition(":")[2], (record["algo"] or type(agent.algorithm).__name__).rpartition(":")[2]
+    return env.rpartition(":")[2], (record["algo"] or type(bare(agent.algorithm)).__name__).rpartition(":")[2]
 
 
 def _complete(agent: Agent, folder: Folder, run: Run, record: Mapping[str, Any], notes: Mapping[str, Any]) -> Result:
     env, _ = _labels(record, agent)
-    training = Training(agent, folder, run, f"{type(agent.algorithm).__name__} on {env}, seed {run.seed}", notes)
+    training = Training(agent, folder, run, f"{type(bare(agent.algorithm)).__name__} on {env}, seed {run.seed}", notes)
     training.complete()
     return Result(agent, folder.path, training.evaluator.latest["mean"] if training.evaluator.latest else None)

@@ -1,0 +1,115 @@
+"""An exploration bonus around any off-policy algorithm."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from quickstudy import settings as s
+from quickstudy.algorithms.parts import jax, jnp, memory, models, nets
+from quickstudy.algorithms.sizing import default_replay_size
+from quickstudy.core import Algorithm, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.errors import Error
+from quickstudy.settings import doc, settings
+
+MOST_NOVELTY = 10.0  # times the usual error
+BATCH = 32
+
+
+class Learner(NamedTuple):
+    inner: Any
+    model: models.Forward | models.Distillation
+    optimiser: nets.Adam
+    scaler: nets.Scaler
+    errors: nets.Moments
+    reward_sizes: nets.Moments
+    bonus: Array  # a recent mean, for the logs
+
+
+class Memory(NamedTuple):
+    inner: Any
+    seen: memory.Replay  # with the task's own rewards
+
+
+@settings
+class Curious:
+    """Pays an algorithm for reaching what a network fails to predict. Scores and logs keep the task's own reward."""
+
+    algorithm: Annotated[Any, doc("Any off-policy algorithm.")]
+    bonus: Annotated[
+        Literal["curiosity", "rnd"], doc("curiosity: a forward model's error. rnd: random network distillation.")
+    ] = "rnd"
+    bonus_scale: Annotated[s.Positive, doc("The bonus for a usual error, in mean sizes of the task's reward.")] = 1.0
+    bonus_hidden: Annotated[s.Widths, doc("The predictor's hidden widths.")] = (64, 64)
+    bonus_learning_rate: Annotated[s.Positive, doc("Adam's step size for the predictor.")] = 1e-3
+    bonus_updates_per_step: Annotated[s.UpdatesPerStep, doc("The predictor's updates per step.")] = 0.25
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.algorithm, Algorithm) or isinstance(self.algorithm, type | Curious):
+            raise Error(f"Curious takes one algorithm, as in qs.Curious(qs.SAC()), not {self.algorithm!r}.")
+        if hasattr(self.algorithm, "rollout"):
+            name = type(self.algorithm).__name__
+            raise Error(
+                f"A bonus is for off-policy algorithms, which {name} is not. Use mbpo, sac, td3, dqn or paddpg."
+            )
+
+    def __getattr__(self, name: str) -> Any:
+        """The inner algorithm's settings, and its `diagnose` and `readings` if it has them."""
+        if name.startswith("_") or name == "algorithm":
+            raise AttributeError(name)
+        return getattr(self.algorithm, name)
+
+    def resolve(self, spec: Spec) -> Self:
+        return replace(self, algorithm=self.algorithm.resolve(spec))
+
+    def plan(self, spec: Spec) -> Plan:
+        plan = self.algorithm.plan(spec)
+        phases = [phase._replace(run=partial(_within, phase.run)) for phase in plan.phases]
+        return plan._replace(phases=(*phases, Phase(self.update, self.bonus_updates_per_step)))
+
+    def init(self, spec: Spec, key: Array) -> State:
+        policy, learner, remembered = self.algorithm.init(spec, key)
+        kind = models.Distillation if self.bonus == "rnd" else models.Forward
+        model = kind(spec, self.bonus_hidden, jax.random.fold_in(key, 1))
+        optimiser, nothing = nets.Adam.of(model, self.bonus_learning_rate), nets.Moments.empty()
+        learner = Learner(learner, model, optimiser, nets.Scaler.of(spec, True), nothing, nothing, jnp.float32(0))
+        rows = min(getattr(self, "replay_size", s.MOST), default_replay_size(spec) // 10)
+        return State(policy, learner, Memory(remembered, memory.Replay.empty(spec, rows, self.plan(spec).chunk)))
+
+    def act(self, policy: Any, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
+        return self.algorithm.act(policy, carry, observation, key, explore=explore)
+
+    def observe(self, state: State, steps: Steps) -> State:
+        """The bonus joins the reward before it is stored, so every kind of target holds it."""
+        old = state.learner
+        scaler = old.scaler.update(steps)
+        batch = memory.Batch(steps.observation, steps.action, steps.reward, ~steps.terminated, steps.next_observation)
+        error = jnp.sqrt(old.model.errors(batch.scaled(scaler)))
+        errors, reward_sizes = old.errors.update(error), old.reward_sizes.update(abs(steps.reward))
+
+        # Before any reward, a learner that scales its rewards can do with a tiny bonus, which the first will dwarf.
+        unit = jnp.where(reward_sizes.mean > 0, reward_sizes.mean, 1e-6 if getattr(self, "auto_scale", False) else 1e-2)
+        bonus = self.bonus_scale * unit * jnp.minimum(error / (errors.mean + 1e-12), MOST_NOVELTY)
+
+        inner = self.algorithm.observe(_inner(state), steps._replace(reward=steps.reward + bonus))
+        learner = Learner(inner.learner, old.model, old.optimiser, scaler, errors, reward_sizes, bonus.mean())
+        return State(inner.policy, learner, Memory(inner.memory, state.memory.seen.add(steps)))
+
+    def update(self, state: State, key: Array) -> tuple[State, Metrics]:
+        old = state.learner
+        batch = state.memory.seen.sample(key, BATCH, gamma=1).scaled(old.scaler)
+        loss, gradient = jax.value_and_grad(lambda model: model.errors(batch).mean())(old.model)
+        model, optimiser = old.optimiser.step(old.model, gradient)
+        learner = old._replace(model=model, optimiser=optimiser)
+        return state._replace(learner=learner), {"bonus": old.bonus, "bonus_loss": loss}
+
+
+def _inner(state: State) -> State:
+    return State(state.policy, state.learner.inner, state.memory.inner)
+
+
+def _within(run: Any, state: State, key: Array) -> tuple[State, Metrics]:
+    """Runs one of the inner algorithm's phases on its part of the state."""
+    (policy, learner, remembered), metrics = run(_inner(state), key)
+    return State(policy, state.learner._replace(inner=learner), state.memory._replace(inner=remembered)), metrics

@@ -1,0 +1,170 @@
+"""Actions in a Tuple or a Dict. With discrete parts and Boxes side by side they are hybrid."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from quickstudy.core import EVERY_CHOICE, Parameters
+from quickstudy.envs.actions import Actions, ContinuousActions, DiscreteActions, leaf_codec
+from quickstudy.errors import Error, RunError
+
+MOST_DEPTH = 32
+Path = tuple[Any, ...]
+
+
+def _children(space: Any) -> list[tuple[Any, Any]]:
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def _is_nested(space: Any) -> bool:
+    return isinstance(space, spaces.Tuple | spaces.Dict)
+
+
+def _name(path: Path) -> str:
+    return "action" + "".join(f"[{key!r}]" for key in path)
+
+
+def _leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if len(path) > MOST_DEPTH:
+        raise Error(f"The action space is nested more than {MOST_DEPTH} deep. Flatten it.")
+    if not _is_nested(space):
+        yield path, space
+        return
+    for key, part in _children(space):
+        yield from _leaves(part, (*path, key))
+
+
+def _nest(space: Any, leaves: Iterator[Any]) -> Any:
+    if not _is_nested(space):
+        return next(leaves)
+    parts = {key: _nest(part, leaves) for key, part in _children(space)}
+    return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+
+
+def _parameters(space: Any) -> tuple[Parameters, ...]:
+    """Groups a hybrid action's Boxes, and says which choice uses each group.
+
+    Taking a group to be every choice's is never wrong, only slower to learn, so it is the reading wherever the
+    space gives no sign of a pairing.
+    """
+
+    def size(part: Any) -> int:
+        return sum(leaf.low.size for _, leaf in _leaves(part) if isinstance(leaf, spaces.Box))
+
+    # Discrete(1) chooses nothing: it is how some write "no parameters".
+    choosing = [(path, leaf) for path, leaf in _leaves(space) if max(leaf_codec(leaf).choices, default=1) > 1]
+    if len(choosing) != 1 or len(choosing[0][0]) != 1 or not isinstance(choosing[0][1], spaces.Discrete):
+        return tuple(Parameters(_name(path), size(leaf), EVERY_CHOICE) for path, leaf in _leaves(space) if size(leaf))
+
+    ((choice_key,), choice), holder = choosing[0], space
+    groups: list[tuple[Path, Any]] = [((key,), part) for key, part in _children(space) if key != choice_key]
+    if len(groups) == 1 and _is_nested(groups[0][1]):
+        path, holder = groups[0]
+        groups = [((*path, key), part) for key, part in _children(holder)]
+
+    owners: list[Any] = [EVERY_CHOICE] * len(groups)
+    if isinstance(holder, spaces.Dict):  # Gymnasium may have sorted its keys, so only numbers in them count
+        numbers = [int(found[-1]) if (found := re.findall(r"\d+", str(path[-1]))) else -1 for path, _ in groups]
+        if len(groups) > 1 and sorted(numbers) == list(range(choice.start, choice.start + choice.n)):
+            owners = [number - int(choice.start) for number in numbers]
+    elif len(groups) > 1:
+        owners = list(range(len(groups))) if len(groups) == choice.n else [None] * len(groups)
+    return tuple(Parameters(_name(path), size(part), owner) for (path, part), owner in zip(groups, owners, strict=True))
+
+
+class NestedActions(Actions):
+    """The algorithm sees all discrete parts first, then all Boxes. A row keeps the space's own order."""
+
+    def __init__(self, space: spaces.Tuple | spaces.Dict):
+        self.space = space
+        self.leaves = {path: leaf_codec(part, f"In {_name(path)},") for path, part in _leaves(space)}
+        codecs = list(self.leaves.values())
+        self.columns = sum(codec.columns for codec in codecs)
+        self.low, self.high, self.choices = (
+            tuple(value for codec in codecs for value in getattr(codec, name)) for name in ("low", "high", "choices")
+        )
+        self._all_choices = DiscreteActions(spaces.MultiDiscrete([*self.choices])) if self.choices else None
+        self.hybrid = bool(self.choices and self.low)
+        self.parameters = _parameters(space) if self.hybrid else ()
+
+    def decode(self, action: np.ndarray) -> Any:
+        indices = values = action
+        if self._all_choices and self.hybrid:
+            indices, values = self._all_choices.best(action), action[sum(self.choices) :]
+        leaves = []
+        for codec in self.leaves.values():
+            if isinstance(codec, ContinuousActions):
+                leaves.append(codec.decode(values[: codec.columns]))
+                values = values[codec.columns :]
+            else:
+                leaves.append(codec.decode(indices[: codec.columns]))
+                indices = indices[codec.columns :]
+        return _nest(self.space, iter(leaves))
+
+    def decode_batch(self, actions: np.ndarray) -> np.ndarray:
+        """One member of the space for each observation, which is what a vector environment indexes."""
+        return np.fromiter(map(self.decode, actions), object, len(actions))
+
+    def row(self, action: Any) -> np.ndarray:
+        parts = []
+        for path, codec in self.leaves.items():
+            part = action
+            try:
+                for key in path:
+                    part = part[key]
+            except (KeyError, IndexError, TypeError):
+                raise RunError(f"the action {action!r:.80} lacks {_name(path)}") from None
+            parts.append(codec.row(part))
+        return np.concatenate(parts)
+
+    def encode_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codecs = list(self.leaves.values())
+        pieces = np.split(rows, np.cumsum([codec.columns for codec in codecs])[:-1], axis=1)
+        encoded, valid = zip(
+            *(codec.encode_rows(piece) for codec, piece in zip(codecs, pieces, strict=True)), strict=True
+        )
+        numbers, within = np.hstack(encoded), np.hstack(valid)
+        if not (self._all_choices and self.hybrid):
+            return numbers.astype("int32" if self.choices else "float32"), within
+
+        continuous = np.repeat([not codec.choices for codec in codecs], [codec.columns for codec in codecs])
+        indices = numbers[:, ~continuous].astype(int)
+        scores = np.full((len(rows), sum(self.choices)), -1)
+        np.put_along_axis(scores, indices + self._all_choices.offsets, 1, axis=1)
+        # Controllers fill the parameters of the choices that they did not make with anything, often zeros.
+        owners = np.repeat([group.choice for group in self.parameters], [group.size for group in self.parameters])
+        paired = np.array([owner not in (None, EVERY_CHOICE) for owner in owners])
+        within[:, continuous] |= paired & (owners != indices[:, [np.argmax(self.choices)]])
+        return np.hstack([scores, numbers[:, continuous]]).astype("float32"), within
+
+    def mask(self, mask: Any) -> np.ndarray | None:
+        """One flag per discrete value; or nested as the space is, with None for a Box, as in Gymnasium."""
+        if self._all_choices is None:
+            return None
+        if isinstance(mask, tuple | Mapping) and len(mask) == len(self.space) and not np.isscalar(_first(mask)):
+            mask = [codec.mask(_at(mask, path)) for path, codec in self.leaves.items() if codec.choices]
+        return self._all_choices.mask(mask)
+
+    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
+        if self._all_choices and not self.hybrid:
+            return self._all_choices.random(generator, mask)
+        action = generator.uniform(-1, 1, sum(self.choices) + len(self.low)).astype("float32")
+        if self.hybrid:
+            action[: len(mask)][~mask] = -1
+        return action
+
+
+def _first(mask: Any) -> Any:
+    return next(iter(mask.values() if isinstance(mask, Mapping) else mask))
+
+
+def _at(mask: Any, path: Path) -> Any:
+    try:
+        for key in path:
+            mask = None if mask is None else mask[key]
+    except (KeyError, IndexError, TypeError):
+        raise RunError(f"the action mask lacks the part for {_name(path)}") from None
+    return mask
