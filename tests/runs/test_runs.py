@@ -220,3 +220,15 @@ def test_a_task_that_never_ends_is_scored_to_a_stated_cap(tmp_path):
 
     with pytest.warns(UserWarning, match="cap of 1,000 steps"):
         assert qs.train(Endless, SAC, steps=30, eval_episodes=1, out=tmp_path).mean == 1_000
+
+
+def test_exact_checkpoints_fall_only_between_episodes(tmp_path):
+    class Crashing(Drift):
+        def respond(self, action):
+            return 1 / 0 if self.steps == 48 else super().respond(action)
+
+    with pytest.raises(ZeroDivisionError):
+        qs.train(Crashing, SAC, steps=85, checkpoint_seconds=0, exact_checkpoints=True, out=tmp_path)
+    assert qs.load(tmp_path / "checkpoint.safetensors").steps == 40
+    assert same_run(qs.resume(tmp_path, env=Drift).agent, make("sac", Drift).learn(85))
+    assert qs.load(tmp_path / "checkpoint.safetensors").steps == 85

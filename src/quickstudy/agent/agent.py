@@ -16,18 +16,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from quickstudy import algorithms
-from quickstudy.agent import archive, choosing, interrupts, seeds
-from quickstudy.agent.loop import Loop, Progress, naming
+from quickstudy.agent import archive, choosing, interrupts
+from quickstudy.agent.loop import Loop, Progress
+from quickstudy.agent.prediction import Predictor
 from quickstudy.agent.progress import Display, say
-from quickstudy.agent.seeds import Stream
-from quickstudy.core import Algorithm, Observation, State
+from quickstudy.agent.rig import Rig
+from quickstudy.core import Algorithm, State
 from quickstudy.envs.actions import bounded
-from quickstudy.envs.codec import Codec, batch
+from quickstudy.envs.codec import Codec
 from quickstudy.envs.find import Environment, Spaces, described
 from quickstudy.envs.games import stacked_frames
 from quickstudy.envs.observations import ImageLayout
 from quickstudy.envs.simulator import Outcome, Simulator, closing_on_failure
-from quickstudy.errors import Error, RunError
+from quickstudy.errors import Error
 from quickstudy.settings import whole_number
 
 if TYPE_CHECKING:
@@ -36,14 +37,15 @@ if TYPE_CHECKING:
 MOST_COPIES = 1_024
 
 
-def open_first(env: Any, images: ImageLayout) -> tuple[list[Simulator], Codec]:
+def open_first(env: Any, images: ImageLayout, history: int = 0) -> tuple[list[Simulator], Codec]:
     """The first copy of an environment, if it is more than its spaces, and their codec."""
     if isinstance(env, Spaces):
-        return [], Codec(*env, images)
+        return [], Codec(*env, images, history=history)
     simulator = Simulator(described(env))
     with closing_on_failure([simulator]):
         actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
-        return [simulator], Codec(simulator.env.observation_space, actions, images, stacked_frames(simulator.env))
+        stack = stacked_frames(simulator.env)
+        return [simulator], Codec(simulator.env.observation_space, actions, images, stack, history)
 
 
 def default_algorithm(codec: Codec) -> str:
@@ -61,6 +63,7 @@ class Agent:
         algorithm: An algorithm or its name. None picks one for the action space.
         seed: Decides the whole run.
         copies: How many copies of the environment take steps in turn.
+        history: How many earlier steps, observation and action, the policy also sees.
         images: How observations with three axes are read: "auto", "channels-first", "channels-last" or "flat".
         device: "cpu" or "gpu". None takes a GPU if JAX has one.
     """
@@ -72,17 +75,18 @@ class Agent:
         *,
         seed: int = 0,
         copies: int = 1,
+        history: int = 0,
         images: ImageLayout = "auto",
         device: str | None = None,
     ):
         seed, copies = whole_number("seed", seed, 0, 2**63), whole_number("copies", copies, 1, MOST_COPIES)
         choice = algorithm if isinstance(algorithm, choosing.Choice) else choosing.Choice(algorithm)
         chosen = None if choice.algorithm is None else choosing.build(*choice)  # before a slow simulator opens
-        simulators, codec = open_first(env, images)
+        simulators, codec = open_first(env, images, history)
         with closing_on_failure(simulators):
             chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
             chosen = algorithms.resolved(chosen, codec.spec(copies))
-            for reading in [*codec.observations.readings(), *algorithms.readings(chosen, codec.spec(copies))]:
+            for reading in [*codec.readings(), *algorithms.readings(chosen, codec.spec(copies))]:
                 say(reading)
             _add_copies(simulators, copies)
             self._assemble(chosen, codec, simulators, seed, copies, device)
@@ -102,10 +106,11 @@ class Agent:
         self.algorithm = algorithm
         self._simulators, self._codec = simulators, codec
         self._environment = simulators[0].description if simulators else Environment(None)
-        self._engine: Engine = Engine(algorithm, codec.spec(copies), seed, device)
-        self._loop = Loop(self._engine, codec)
-        self._predictions = 0
-        self._last_shown: Any = None  # the rig's own object, which it may since have written into
+        self._attach(Engine(algorithm, codec.spec(copies), seed, device))
+
+    def _attach(self, engine: Engine) -> None:
+        self._engine, self._loop = engine, Loop(engine, self._codec)
+        self._predictor, self._rig = Predictor(engine, self._codec), Rig(self._loop)
 
     @property
     def steps(self) -> int:
@@ -168,49 +173,11 @@ class Agent:
         action_mask: Any = None,
     ) -> tuple[Any, Any]:
         """The action for one raw observation or for a batch, and the state to pass in next time."""
-        try:
-            rows = self._codec.observations.unbatch(observation)
-            encoded = self._encoded([observation], [action_mask]) if rows is None else self._encoded(rows, action_mask)
-        except RunError as fault:
-            raise Error(f"Cannot predict: {fault}.") from None
-        carry = self._carry(state, episode_start, len(encoded.vector))
-        self._predictions += not deterministic
-        key = seeds.key_data(self._engine.seed, Stream.PREDICT, 0 if deterministic else self._predictions)
-        actions, carry = self._engine.act(encoded, carry, key, explore=not deterministic)
-        if rows is None:
-            return self._codec.actions.decode(actions[0]), None if carry is None else carry[0]
-        return self._codec.actions.decode_batch(actions), carry
-
-    def _decide(self, observation: Any, mask: Any, carry: Any) -> tuple[Any, Any]:
-        """`predict` for evaluation, where there is never a batch."""
-        encoded, key = self._encoded([observation], [mask]), seeds.key_data(self._engine.seed, Stream.PREDICT)
-        actions, carry = self._engine.act(encoded, self._carry(carry, None, 1), key, explore=False)
-        return self._codec.actions.decode(actions[0]), carry
-
-    def _encoded(self, observations: list[Any], masks: Any) -> Observation:
-        masks = [None] * len(observations) if masks is None else masks
-        if not observations or len(masks) != len(observations):
-            raise RunError(f"the batch has {len(observations)} observations and {len(masks)} action masks")
-        return batch(list(map(self._codec.encode, observations, masks)))
-
-    def _carry(self, state: Any, episode_start: Any, rows: int) -> np.ndarray | None:
-        if not (size := self._engine.plan.carry):
-            return None
-        try:
-            carry = (
-                np.zeros((rows, size), "float32") if state is None else np.array(state, "float32").reshape(rows, size)
-            )
-            carry[np.broadcast_to(np.asarray(episode_start, bool), rows)] = 0
-        except (TypeError, ValueError):
-            raise Error("Pass back the state that predict returned, and one episode_start per observation.") from None
-        return carry
+        return self._predictor.predict(observation, state, episode_start, deterministic, action_mask)
 
     def act(self, observation: Any, *, action_mask: Any = None) -> Any:
         """For a loop of your own: the action to try next, exploration included."""
-        self._own_episode(observation, action_mask).action = None
-        self._last_shown = observation
-        self._loop.choose(0)
-        return self._codec.actions.decode(self._loop.episodes[0].action)  # type: ignore[union-attr, arg-type]
+        return self._own_rig().act(observation, action_mask)
 
     def observe(
         self,
@@ -224,34 +191,14 @@ class Agent:
         next_action_mask: Any = None,
     ) -> None:
         """For a loop of your own: stores a step, with the action that was really applied, and trains what is due."""
-        episode = self._loop.episodes[0] if observation is self._last_shown else None
-        episode, self._last_shown = episode or self._own_episode(observation, None), next_observation
-        with naming(f"step {self.steps + 1}"):
-            applied = self._codec.actions.encode(action)
-        # Going to the simulator's units and back would round the agent's own action.
-        if episode.action is None or not self._codec.actions.same(episode.action, applied):
-            episode.action = applied
-        self._loop.episodes[0] = None
-        with interrupts.deferred(signal.SIGINT) as interrupted:
-            self._loop.record(
-                0, episode, Outcome(next_observation, reward, bool(terminated), bool(truncated), next_action_mask)
-            )
-        if interrupted:
-            raise KeyboardInterrupt
+        outcome = Outcome(next_observation, reward, bool(terminated), bool(truncated), next_action_mask)
+        self._own_rig().observe(observation, action, outcome)
 
-    def _own_episode(self, observation: Any, mask: Any) -> Any:
-        """The open episode if this is where it stands, and otherwise a new one."""
+    def _own_rig(self) -> Rig:
         if self._simulators or len(self._loop.episodes) > 1:
             raise Error("act and observe are for an agent made from qs.Spaces(...) with one copy. Use learn.")
         choosing.require_code(self.algorithm)
-        with naming(f"step {self.steps + 1}"):
-            seen = self._codec.encode(observation, mask)
-        episode = self._loop.episodes[0]
-        if episode is None or not _same_sight(episode.observation, seen):
-            return self._loop.begin(0, observation, mask)
-        if mask is not None:
-            episode.observation = seen
-        return episode
+        return self._rig
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes exactly `path`, atomically, with everything needed to go on."""
@@ -273,8 +220,8 @@ class Agent:
     def _snapshot(self) -> Self:
         """The agent as it is now, without its memory or its simulators."""
         other = copy.copy(self)
-        other._engine, other._simulators = self._engine.without_memory(), []
-        other._loop = Loop(other._engine, other._codec)
+        other._simulators = []
+        other._attach(self._engine.without_memory())
         return other
 
     def close(self) -> None:
@@ -282,10 +229,6 @@ class Agent:
         for simulator in self._simulators:
             simulator.close()
         self._simulators = []
-
-
-def _same_sight(a: Observation, b: Observation) -> bool:
-    return all(map(np.array_equal, (a.vector, *a.images), (b.vector, *b.images)))
 
 
 def _add_copies(simulators: list[Simulator], copies: int) -> None:

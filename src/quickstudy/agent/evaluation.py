@@ -71,7 +71,7 @@ def play(
     cap: int | None = None,
     watch: Callable[[tuple[Any, Any]], None] | None = None,
 ) -> Evaluation:
-    """`watch` is shown each observation with the state that the policy had after it."""
+    """`watch` is shown each observation with the carry that the algorithm had after it."""
     cap = cap or simulator.time_limit or DEFAULT_CAP
     returns, lengths, capped = [], [], 0
     for episode in range(episodes):
@@ -80,11 +80,11 @@ def play(
         while not ended and simulator.length < cap:
             try:
                 if isinstance(policy, Agent):
-                    action, state = policy._decide(observation, mask, state)
+                    action, state = policy._predictor.decide(observation, mask, state)
                 else:
                     action = policy(observation)
                 if watch:
-                    watch((observation, state))
+                    watch((observation, None if state is None else state[:, : policy._engine.plan.carry]))
                 observation, reward, terminated, truncated, mask = simulator.step(action)
                 total, ended = total + checked_reward(reward), terminated or truncated
             except Diverged:

@@ -105,7 +105,8 @@ class Loop:
         step, ended = self.engine.counters.steps + 1, outcome.terminated or outcome.truncated
         with naming(f"step {step}"):
             reward = checked_reward(outcome.reward)
-            after = self.codec.encode(outcome.observation, outcome.mask, final=ended)
+            before = episode.observation, episode.action
+            after = self.codec.encode(outcome.observation, outcome.mask, final=ended, after=before)
         follows = step - episode.last_step if episode.length else 0
         flags = outcome.terminated, outcome.truncated
         self.engine.record(Steps(episode.observation, episode.action, reward, after, *flags, follows, episode.carry))

@@ -47,11 +47,13 @@ def train(
     recipe: str | None = None,
     preset: str | None = None,
     copies: Number = None,
+    history: Number = None,
     time_limit: Number = None,
     action_bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     eval_every: Number = None,
     eval_episodes: Number = None,
     checkpoint_seconds: Number = None,
+    exact_checkpoints: bool | None = None,
     images: str | None = None,
     device: str | None = None,
 ) -> None:
@@ -72,17 +74,19 @@ def train(
         recipe: Standard settings for any task: textbook or paper.
         preset: A recipe with an environment and a budget. See `quickstudy list`.
         copies: Copies of the environment that take steps in turn.
+        history: Earlier steps that the policy also sees, for a plant that is only partly observed.
         time_limit: Truncate episodes after this many steps.
         action_bounds: LOW HIGH, for a simulator that lacks them. Per dimension: 0,-1 5,1.
         eval_every: Steps between evaluations; 0 for none. By default they take about a tenth of the time.
         eval_episodes: Episodes in each evaluation. By default up to 10, or 20 with --until.
         checkpoint_seconds: The longest time between checkpoints. By default 60.
+        exact_checkpoints: Checkpoint only between episodes, so that a resumed run is the same bit for bit.
         images: How to read an observation with three axes: auto, channels-first, channels-last or flat.
         device: cpu or gpu. By default a GPU if JAX has one.
     """
     numbers = dict(
         steps=steps, episodes=episodes, hours=hours, until=until, seed=seed, copies=copies, time_limit=time_limit,
-        eval_every=eval_every, eval_episodes=eval_episodes, checkpoint_seconds=checkpoint_seconds,
+        eval_every=eval_every, eval_episodes=eval_episodes, checkpoint_seconds=checkpoint_seconds, history=history,
     )  # fmt: skip
     with chatter_to_stderr():
         result = commands.train(
@@ -95,6 +99,7 @@ def train(
             settings=pairs("--set", settings),
             env_args=pairs("--env-arg", env_arg),
             action_bounds=action_bounds and tuple(map(value, action_bounds)),
+            exact_checkpoints=exact_checkpoints,
             images=images,
             device=device,
             **{name: value(text) for name, text in numbers.items() if text is not None},

@@ -8,28 +8,53 @@ from gymnasium import spaces
 
 from quickstudy.core import Observation, Spec
 from quickstudy.envs.actions import NoLegalAction, action_codec
-from quickstudy.envs.observations import ImageLayout, ObservationCodec
+from quickstudy.envs.history import History
+from quickstudy.envs.observations import MOST_FEATURES, ImageLayout, ObservationCodec
 from quickstudy.errors import Error
+from quickstudy.settings import whole_number
+
+MOST_HISTORY = 1_000
 
 
 class Codec:
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, images: Any = "auto", stack: int = 1
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        images: Any = "auto",
+        stack: int = 1,
+        history: int = 0,
     ):
         if not isinstance(images, list) and images not in get_args(ImageLayout):
             raise Error(f"images={images!r} is not one of {', '.join(get_args(ImageLayout))}.")
         self.stack = stack
         self.observations = ObservationCodec(observation_space, images, stack)
         self.actions = action_codec(action_space)
+        length = whole_number("history", history, 0, MOST_HISTORY)
+        self.history = History(length, self.observations.measured, self.actions.choices, len(self.actions.low))
+        if (size := self.history.features + self.history.past_size) > MOST_FEATURES:
+            raise Error(f"history={length} makes {size:,} numbers, and the limit is {MOST_FEATURES:,}. Lower it.")
 
     def spec(self, copies: int) -> Spec:
         observations, actions = self.observations, self.actions
         acting = actions.low, actions.high, actions.choices
-        return Spec(observations.measured, observations.images, *acting, copies, actions.parameters)
+        return Spec(self.history.measured, observations.images, *acting, copies, actions.parameters)
 
-    def encode(self, observation: Any, mask: Any = None, *, final: bool = False) -> Observation:
-        """One observation, without a batch axis. No action is taken from an episode's `final` one."""
+    def readings(self) -> list[str]:
+        """What the user should know of how the observation is read."""
+        notes = self.observations.readings()
+        if notes and self.history.length:
+            notes.append("history leaves images out. To stack frames, use gymnasium.wrappers.FrameStackObservation.")
+        return notes
+
+    def encode(self, observation: Any, mask: Any = None, *, final: bool = False, after: Any = None) -> Observation:
+        """One observation, without a batch axis. No action is taken from an episode's `final` one.
+
+        It begins an episode, unless `after` is the encoded observation and action that led to it.
+        """
         vector, images = self.observations.encode(observation)
+        if self.history.length:
+            vector = self.history.following(after[0].vector, after[1], vector) if after else self.history.first(vector)
         try:
             return Observation(vector, images, self.actions.mask(mask))
         except NoLegalAction:
@@ -49,11 +74,13 @@ class Codec:
     def to_json(self) -> dict[str, Any]:
         observation, action = _to_json(self.observations.space), _to_json(self.actions.space)
         layouts = [leaf.layout for leaf in self.observations.leaves]
-        return {"observation": observation, "action": action, "layouts": layouts, "stack": self.stack}
+        stacking = {"stack": self.stack, "history": self.history.length}
+        return {"observation": observation, "action": action, "layouts": layouts, **stacking}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(_from_json(saved["observation"]), _from_json(saved["action"]), saved["layouts"], saved["stack"])
+        observation, action = _from_json(saved["observation"]), _from_json(saved["action"])
+        return cls(observation, action, saved["layouts"], saved["stack"], saved["history"])
 
 
 def batch(observations: Sequence[Observation]) -> Observation:

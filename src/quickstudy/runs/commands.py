@@ -140,7 +140,8 @@ def environment_of(told: Mapping[str, Any]) -> Environment:
 
 def _new_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Agent:
     choice = choosing.Choice(told.get("algo"), told["settings"], told.get("recipe"))
-    return Agent(environment, choice, seed=run.seed, copies=run.copies, images=run.images, device=run.device)
+    options = {name: getattr(run, name) for name in ("seed", "copies", "history", "images", "device")}
+    return Agent(environment, choice, **options)
 
 
 def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,9 +32,11 @@ class Run:
     until: Annotated[float | None, doc("Stop once an evaluation's mean return reaches this.")] = None
     seed: Annotated[int, Meta(ge=0), doc("Decides the whole run.")] = 0
     copies: Annotated[s.Count, doc("Copies of the environment.")] = 1
+    history: Annotated[s.Natural, doc("Earlier steps, observation and action, that the policy also sees.")] = 0
     eval_every: Annotated[s.Natural | None, doc("Steps between evaluations; 0 for none.")] = None
     eval_episodes: Annotated[s.Count | None, doc("Episodes in an evaluation.")] = None
     checkpoint_seconds: Annotated[s.NonNegative, doc("The longest time between checkpoints.")] = 60.0
+    exact_checkpoints: Annotated[bool, doc("Checkpoint only between episodes, so that resuming is exact.")] = False
     images: Annotated[ImageLayout, doc("One of auto, channels-first, channels-last and flat.")] = "auto"
     device: Annotated[Literal["cpu", "gpu"] | None, doc("cpu or gpu.")] = None
 

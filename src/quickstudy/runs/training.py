@@ -17,12 +17,15 @@ from quickstudy.runs.curve import draw_curve
 from quickstudy.runs.evaluator import Evaluator
 from quickstudy.runs.folder import Folder
 
+EXACT_PATIENCE = 10.0  # seconds for which a signal waits for an episode's end, under exact_checkpoints
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, after it was saved."""
 
-    def __init__(self, number: int, folder: Folder):
-        super().__init__(f"Stopped and saved in {folder.path}.")
+    def __init__(self, number: int, folder: Folder, saved: bool = True):
+        left = f"Stopped within an episode, so {folder.path} keeps its last exact checkpoint."
+        super().__init__(f"Stopped and saved in {folder.path}." if saved else left)
         self.number, self.path = number, folder.path
 
 
@@ -36,6 +39,7 @@ class Training:
         self._began = self._saved_at - notes.get("seconds", 0.0) - self.evaluator.seconds_spent
         self._logged: dict[str, float] = {}
         self._signals: list[int] = []
+        self._signalled_at = math.inf
 
     @property
     def seconds(self) -> float:
@@ -49,13 +53,14 @@ class Training:
             except Diverged:
                 raise  # the last checkpoint is worth more than this state
             except BaseException:
-                if self.agent.steps:
+                if self.agent.steps and not self.run.exact_checkpoints:
                     with suppress(Diverged):
                         self._checkpoint()
                 raise
-            self._checkpoint(draw=bool(self._signals))
+            if saved := self._may_save() or self._finished():
+                self._checkpoint(draw=bool(self._signals))
             if self._signals:
-                raise Interrupted(self._signals[0], self.folder)
+                raise Interrupted(self._signals[0], self.folder, saved)
         self.evaluator.finish(self.seconds)
         draw_curve(self.folder, self.title)
 
@@ -68,7 +73,7 @@ class Training:
                 self.evaluator.after_step(self.seconds)
                 # Only a checkpoint at an episode's end resumes exactly, so one is taken early if it comes.
                 patience = self.run.checkpoint_seconds * (2 / 3 if progress.episode_ended else 1)
-                if time.monotonic() - self._saved_at >= patience:
+                if time.monotonic() - self._saved_at >= patience and self._may_save():
                     self._checkpoint(draw=patience > 10)
                     self.agent._warn()
                 return not self._over()
@@ -76,11 +81,20 @@ class Training:
             if not self._over():
                 self.agent.learn((self.run.steps or 2**62) - self.agent.steps, after_step, progress=False)
 
+    def _may_save(self) -> bool:
+        return not (self.run.exact_checkpoints and any(self.agent._loop.episodes))
+
     def _over(self) -> bool:
+        if self._signals:
+            self._signalled_at = min(self._signalled_at, time.monotonic())
+            if self._may_save() or time.monotonic() - self._signalled_at > EXACT_PATIENCE:
+                return True
+        return self._finished()
+
+    def _finished(self) -> bool:
         run = self.run
         return bool(
-            self._signals
-            or self.evaluator.reached
+            self.evaluator.reached
             or self.agent.steps >= (run.steps or math.inf)
             or self._episodes >= (run.episodes or math.inf)
             or time.monotonic() - self._began >= 3600 * (run.hours or math.inf)

@@ -1,0 +1,72 @@
+"""Acting outside of training.
+
+The state that passes from call to call is one row of float32 for each observation, all zeros at an episode's start:
+the algorithm's carry and then, with a history, a 1 followed by the past as `envs.history` lays it out.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quickstudy.agent import seeds
+from quickstudy.agent.seeds import Stream
+from quickstudy.core import Observation
+from quickstudy.envs.codec import Codec, batch
+from quickstudy.errors import Error, RunError
+
+if TYPE_CHECKING:
+    from quickstudy.agent.engine import Engine
+
+
+class Predictor:
+    def __init__(self, engine: Engine, codec: Codec):
+        self.engine, self.codec = engine, codec
+        self.state_size = engine.plan.carry + (1 + codec.history.past_size if codec.history.length else 0)
+        self._draws = 0
+
+    def predict(self, observation: Any, state: Any, episode_start: Any, deterministic: bool, mask: Any) -> Any:
+        try:
+            rows = self.codec.observations.unbatch(observation)
+            encoded = self._encoded([observation], [mask]) if rows is None else self._encoded(rows, mask)
+        except RunError as fault:
+            raise Error(f"Cannot predict: {fault}.") from None
+        actions, state = self._act(encoded, self._state(state, episode_start, len(encoded.vector)), not deterministic)
+        if rows is None:
+            return self.codec.actions.decode(actions[0]), None if state is None else state[0]
+        return self.codec.actions.decode_batch(actions), state
+
+    def decide(self, observation: Any, mask: Any, state: Any) -> tuple[Any, Any]:
+        """`predict` for evaluation, where there is never a batch."""
+        actions, state = self._act(self._encoded([observation], [mask]), self._state(state, None, 1), False)
+        return self.codec.actions.decode(actions[0]), state
+
+    def _act(self, seen: Observation, state: Any, explore: bool) -> tuple[np.ndarray, Any]:
+        self._draws += explore
+        key = seeds.key_data(self.engine.seed, Stream.PREDICT, self._draws if explore else 0)
+        history, size = self.codec.history, self.engine.plan.carry
+        if not history.length:
+            return self.engine.act(seen, state, key, explore=explore)
+        begun = state[:, size] != 0
+        seen.vector[begun, history.features :] = state[begun, size + 1 :]
+        actions, carry = self.engine.act(seen, state[:, :size] if size else None, key, explore=explore)
+        past = np.ones((len(actions), 1), "float32"), history.past_after(seen.vector, actions)
+        return actions, np.hstack([carry, *past] if size else past)
+
+    def _encoded(self, observations: list[Any], masks: Any) -> Observation:
+        masks = [None] * len(observations) if masks is None else masks
+        if not observations or len(masks) != len(observations):
+            raise RunError(f"the batch has {len(observations)} observations and {len(masks)} action masks")
+        return batch(list(map(self.codec.encode, observations, masks)))
+
+    def _state(self, given: Any, episode_start: Any, rows: int) -> np.ndarray | None:
+        if not self.state_size:
+            return None
+        shape = rows, self.state_size
+        try:
+            state = np.zeros(shape, "float32") if given is None else np.array(given, "float32").reshape(shape)
+            state[np.broadcast_to(np.asarray(episode_start, bool), rows)] = 0
+        except (TypeError, ValueError):
+            raise Error("Pass back the state that predict returned, and one episode_start per observation.") from None
+        return state

@@ -1,0 +1,57 @@
+"""The loop turned inside out, for a caller that steps the plant itself."""
+
+import signal
+from typing import Any
+
+import numpy as np
+
+from quickstudy.agent import interrupts
+from quickstudy.agent.loop import Episode, Loop, naming
+from quickstudy.core import Observation
+from quickstudy.envs.simulator import Outcome
+
+
+class Rig:
+    def __init__(self, loop: Loop):
+        self.loop, self.codec = loop, loop.codec
+        self._last_shown: Any = None  # the rig's own object, which it may since have written into
+
+    def act(self, observation: Any, mask: Any) -> Any:
+        episode = self._episode_at(observation, mask)
+        episode.action, self._last_shown = None, observation
+        self.loop.choose(0)
+        assert episode.action is not None
+        return self.codec.actions.decode(episode.action)
+
+    def observe(self, observation: Any, action: Any, outcome: Outcome) -> None:
+        episode = self.loop.episodes[0] if observation is self._last_shown else None
+        episode, self._last_shown = episode or self._episode_at(observation, None), outcome.observation
+        actions = self.codec.actions
+        with self._naming():
+            applied = actions.encode(action)
+        # Going to the simulator's units and back would round the agent's own action.
+        if episode.action is None or not actions.same(episode.action, applied):
+            episode.action = applied
+        self.loop.episodes[0] = None
+        with interrupts.deferred(signal.SIGINT) as interrupted:
+            self.loop.record(0, episode, outcome)
+        if interrupted:
+            raise KeyboardInterrupt
+
+    def _naming(self) -> Any:
+        return naming(f"step {self.loop.engine.counters.steps + 1}")
+
+    def _episode_at(self, observation: Any, mask: Any) -> Episode:
+        """The open episode if this is where it stands, and otherwise a new one."""
+        with self._naming():
+            seen = self.codec.encode(observation, mask)
+        episode = self.loop.episodes[0]
+        if episode is None or not self._same_sight(episode.observation, seen):
+            return self.loop.begin(0, observation, mask)
+        if mask is not None:
+            episode.observation = episode.observation._replace(mask=seen.mask)
+        return episode
+
+    def _same_sight(self, a: Observation, b: Observation) -> bool:
+        now = slice(self.codec.history.features)
+        return all(map(np.array_equal, (a.vector[now], *a.images), (b.vector[now], *b.images)))
