@@ -1,0 +1,113 @@
+"""How a task's observations and actions are written as rows of numbers, and which rows are legal."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from quickstudy.envs.actions import action_codec
+from quickstudy.envs.observations import ObservationCodec
+from quickstudy.envs.simulator import FLOAT32_MAX
+from quickstudy.errors import Error
+
+MOST_NUMBERS = 1_000_000_000
+
+Place = Callable[[int, int], str]  # says in words where a row's and a column's number came from
+
+
+def require(valid: np.ndarray, values: np.ndarray, place: Place, fault: str) -> None:
+    """Refuses the first of `values` that is not `valid`."""
+    if not valid.all():
+        row, column = divmod(int(valid.argmin()), valid.shape[1])
+        others = valid.size - int(valid.sum()) - 1
+        also = f" The same goes for {others:,} more." if others else ""
+        raise Error(f"{place(row, column)}: {values[row, column]:.9g} {fault}{also}")
+
+
+def require_finite(values: np.ndarray, place: Place) -> None:
+    require(abs(values) <= FLOAT32_MAX, values, place, "is not a finite 32-bit number. Correct it.")
+
+
+def _counts(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+class Layout:
+    """A row has a number for each entry of each part of a space. A Discrete part may also be written one-hot."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.leaves = ObservationCodec(observation_space, "flat").leaves
+        self.codec = action_codec(action_space)
+        self.width = sum(math.prod(leaf.space.shape) for leaf in self.leaves)
+        self.flat_width = spaces.flatdim(observation_space)
+
+    def require_room(self, rows: int, source: str) -> None:
+        if rows * self.flat_width > MOST_NUMBERS:
+            raise Error(
+                f"{source} holds {rows:,} observations of {self.flat_width:,} numbers, and the limit is "
+                f"{MOST_NUMBERS:,} numbers in all. Give a part of it."
+            )
+
+    def observations(self, rows: np.ndarray, place: Place) -> np.ndarray:
+        """Checked, and laid out as `gymnasium.spaces.flatten` would."""
+        require_finite(rows, place)
+        one_hot, parts, start = rows.shape[1] != self.width, [], 0
+        for leaf in self.leaves:
+            size = spaces.flatdim(leaf.space) if one_hot else math.prod(leaf.space.shape)
+            part, here = rows[:, start : start + size], _from_column(place, start)
+            start += size
+            if _counts(leaf.space):
+                part = (_checked_one_hot if one_hot else _as_one_hot)(part, leaf.space, here)
+            elif isinstance(leaf.space, spaces.MultiBinary):
+                require((part == 0) | (part == 1), part, here, f"is not 0 or 1, as {leaf.space} needs. Correct it.")
+            parts.append(part)
+        return np.concatenate(parts, axis=1, dtype="float32")
+
+    def actions(self, rows: np.ndarray, place: Place) -> np.ndarray:
+        """Checked, and encoded as an algorithm sees them."""
+        require_finite(rows, place)
+        encoded, valid = self.codec.encode_rows(rows)
+        remedy = "Log the action that the plant received, after any limits, in the simulator's own units."
+        require(valid, rows, place, f"is outside the action space, {self.action_space}. {remedy}")
+        return encoded
+
+    def warn_of_units(self, observations: np.ndarray, source: str) -> None:
+        """Not a refusal, since many simulators stray from the bounds that they declare."""
+        box: Any = spaces.flatten_space(self.observation_space)
+        outside = ((observations < box.low) | (observations > box.high)).mean(axis=0)
+        if outside.max() > 0.5:
+            entry = outside.argmax()
+            warnings.warn(
+                f"In {source}, entry {entry} of the observation runs from {observations[:, entry].min():g} to "
+                f"{observations[:, entry].max():g}, mostly outside the simulator's {box.low[entry]:g} to "
+                f"{box.high[entry]:g}. Check the log's units and the order of its columns.",
+                stacklevel=1,
+            )
+
+
+def _from_column(place: Place, start: int) -> Place:
+    return lambda row, column: place(row, start + column)
+
+
+def _sizes(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
+
+
+def _as_one_hot(part: np.ndarray, space: Any, place: Place) -> np.ndarray:
+    sizes, index = _sizes(space), part - np.ravel(space.start)
+    require((index >= 0) & (index < sizes) & (index % 1 == 0), part, place, f"is outside {space}. Correct it.")
+    one_hot = np.zeros((len(part), sizes.sum()), "float32")
+    np.put_along_axis(one_hot, sizes.cumsum() - sizes + index.astype(int), 1, axis=1)
+    return one_hot
+
+
+def _checked_one_hot(part: np.ndarray, space: Any, place: Place) -> np.ndarray:
+    sizes = _sizes(space)
+    fault = f"does not fit {space} written one-hot, as a single 1 among 0s. Correct it."
+    require((part == 0) | (part == 1), part, place, fault)
+    require(np.repeat(np.add.reduceat(part, sizes.cumsum() - sizes, axis=1) == 1, sizes, axis=1), part, place, fault)
+    return part

@@ -1,0 +1,112 @@
+"""Which of a file's columns holds what."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from quickstudy.errors import Error, suggest
+
+GROUPS = ("obs", "action", "next_obs")
+OPTIONAL = ("episode", "terminated", "truncated")
+ENDINGS = ("done", "dones", "terminal", "terminals", "timeout", "timeouts")  # each may mean either kind of ending
+NUMBERED = re.compile(r"(next)?(obs|action)(?:(?<=obs)ervation)?(\d{0,7})")
+UNIT = re.compile(r"[(\[](?!\d+[)\]])[^()\[\]]*[)\]]$")
+EXAMPLE = '{"obs": ["TT-101", "PT-102"], "action": "FV-103"}'
+
+
+def _loose(name: str) -> str:
+    """Without letter case, spacing or punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _bare(name: str) -> str:
+    """Also without a unit in brackets."""
+    return _loose(UNIT.sub("", name))
+
+
+def _ours(name: str) -> str | None:
+    """Our spelling of a name, if it is one of ours."""
+    bare = _bare(name)
+    if numbered := NUMBERED.fullmatch(bare):
+        group = f"next_{numbered[2]}" if numbered[1] else numbered[2]
+        return f"{group}_{int(numbered[3] or 0)}" if group in GROUPS else None
+    return bare if bare in ("reward", *OPTIONAL) else None
+
+
+def _pairs(columns: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+    for key, value in columns.items():
+        several = isinstance(value, list | tuple)
+        names = value if several else [value]
+        if not isinstance(key, str) or not (value is None or all(isinstance(name, str) for name in names)):
+            raise Error(f"The column mapping pairs names with names, as in {EXAMPLE}, not {key!r} with {value!r:.80}.")
+        ours = _ours(key)
+        if ours and not several:
+            yield ours, value
+        elif ours and ours.endswith("_0"):
+            yield from ((f"{ours[:-1]}{index}", name) for index, name in enumerate(names))
+        elif isinstance(value, str) and (reverse := _ours(value)):  # written the other way round
+            yield reverse, key
+        elif ours:
+            raise Error(f"The column mapping gives {key} a list. Only obs, action and next_obs take one.")
+        else:
+            known = ("obs_0", "action_0", "next_obs_0", "reward", *OPTIONAL)
+            raise Error(f"The column mapping names {key!r}, which a log does not have. {suggest(key, known)}")
+
+
+class Names:
+    """Our names for columns, and the user's mapping from them to a file's own. None says that there is no column."""
+
+    def __init__(self, columns: Mapping[str, Any]):
+        if not isinstance(columns, Mapping):
+            raise Error(f"The column mapping must be a table such as {EXAMPLE}, not {columns!r:.80}.")
+        self.mapping: dict[str, str | None] = {}
+        for ours, theirs in _pairs(columns):
+            if self.mapping.setdefault(ours, theirs) != theirs:
+                raise Error(f"The column mapping gives {ours} twice. Keep one.")
+        self._mapped = {form(name) for name in self.mapping.values() if name for form in (_loose, _bare)} - {""}
+
+    def recognised(self, cells: list[str]) -> int:
+        """How many of these cells name a column."""
+        return sum(1 for cell in cells if _ours(cell) or _loose(cell) in self._mapped or _bare(cell) in self._mapped)
+
+    def positions(self, header: list[str], where: str) -> dict[str, int]:
+        """Where each of our columns stands, as far as the header has it."""
+        found = {ours: _position(theirs, header, where) for ours, theirs in self.mapping.items() if theirs is not None}
+        taken, spare = set(found.values()), {}
+        for position, name in enumerate(header):
+            ours = _ours(name)
+            if position in taken or ours in self.mapping:
+                continue
+            if ours is None:
+                spare[_bare(name)] = name
+            elif found.setdefault(ours, position) != position:
+                raise Error(f"{where} has both {header[found[ours]]!r} and {name!r}. Remove or rename one.")
+        self._refuse_near_misses(found.keys() | self.mapping.keys(), spare, where)
+        return found
+
+    @staticmethod
+    def _refuse_near_misses(settled: set[str], spare: dict[str, str], where: str) -> None:
+        """To overlook an episode's end would join it to the next one's start."""
+        for ours in OPTIONAL:
+            near = difflib.get_close_matches(ours, spare, n=1, cutoff=0.8)
+            if ours == "terminated" and "truncated" not in settled:
+                near += [name for name in ENDINGS if name in spare]
+            if near and ours not in settled:
+                theirs = spare[near[0]]
+                either = " (or 'truncated', if it marks a time limit)" if ours == "terminated" else ""
+                raise Error(
+                    f"{where} has a column {theirs!r} but none called {ours!r}. If that is what it means, rename it "
+                    f"{ours!r}{either} or say so in the column mapping. If not, map {ours!r} to None."
+                )
+
+
+def _position(name: str, header: list[str], where: str) -> int:
+    for wanted, form in ((name.strip(), str.strip), (_loose(name), _loose), (_loose(name), _bare)):
+        matches = [position for position, cell in enumerate(header) if wanted and form(cell) == wanted]
+        if len(matches) > 1:
+            raise Error(f"{where} has {len(matches)} columns called {name!r}. Rename all but one.")
+        if matches:
+            return matches[0]
+    raise Error(f"{where} has no column {name!r}, which the column mapping names. {suggest(name, header[:100])}")

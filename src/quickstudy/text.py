@@ -1,0 +1,90 @@
+"""Text files as editors, spreadsheets and shells save them."""
+
+import codecs
+import io
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from quickstudy.errors import Error
+
+MOST_TOML_BYTES = 1_000_000
+MOST_DEPTH = 32
+NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel or Word file",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB 5": "a MATLAB data file",
+    b"\x93NUMPY": "a NumPy array",
+    b"{\\rtf": "rich text",
+}
+# tomllib takes time and memory in the square of a dotted key's length, so these never reach it.
+DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MOST_DEPTH}}}""")
+
+
+def _as_windows(fault: Any) -> tuple[str, int]:
+    return fault.object[fault.start : fault.end].decode("cp1252", "replace"), fault.end
+
+
+codecs.register_error("quickstudy.windows", _as_windows)
+
+
+def _encoding(head: bytes) -> tuple[str, str]:
+    """The codec, and what to do with bytes that it rejects."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32", "replace"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16", "replace"
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > len(head) / 8:  # every other byte of Latin text
+        return "utf-16-be" if even > odd else "utf-16-le", "replace"
+    return "utf-8-sig", "quickstudy.windows"
+
+
+@contextmanager
+def opened(path: Path, most_bytes: int) -> Iterator[TextIO]:
+    """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with every kind of line ending as a newline."""
+    try:
+        if path.exists() and not path.is_file():
+            raise Error(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}. Name a file.")
+        if (size := path.stat().st_size) > most_bytes:
+            raise Error(f"{path} is too large: {size:,} bytes, and the limit is {most_bytes:,}. Check the path.")
+        with path.open("rb") as file:
+            head = file.read(4096)
+            for start, kind in NOT_TEXT.items():
+                if head.startswith(start):
+                    raise Error(f"{path} is {kind}. Save what it holds as plain text, and name that file.")
+            file.seek(0)
+            with io.TextIOWrapper(file, *_encoding(head)) as text:
+                yield text
+    except OSError as fault:
+        raise Error(f"{path} cannot be read: {fault.strerror}. Check the path.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with opened(path, MOST_TOML_BYTES) as file:
+        text = file.read().replace("\N{NO-BREAK SPACE}", " ").lstrip("\ufeff").rstrip("\x1a\0")
+    too_deep = Error(f"{path} is nested more than {MOST_DEPTH} deep, which no settings are. Check the path.")
+    if DEEP_KEY.search(text):
+        raise too_deep
+    try:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as fault:
+        hint = "Text goes in straight quotes, a Windows path in single ones, and decimals take a point."
+        raise Error(f"{path} is not valid TOML: {fault}. {hint}") from None
+    if _is_deeper(table, MOST_DEPTH):
+        raise too_deep
+    return table
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(part, depth - 1) for part in parts)
