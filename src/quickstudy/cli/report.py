@@ -1,0 +1,57 @@
+"""`quickstudy report`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from quickstudy.agent.progress import say
+from quickstudy.cli.app import app
+from quickstudy.cli.output import show
+from quickstudy.errors import Error
+from quickstudy.reports import tables, writing
+from quickstudy.reports.analysis import Section
+from quickstudy.reports.groups import Returns
+from quickstudy.runs.names import one_line
+
+
+def _threshold(text: str) -> tuple[str | None, float]:
+    task, _, number = text.rpartition("=")
+    try:
+        if math.isfinite(value := float(number)):
+            return task or None, value
+    except ValueError:
+        pass
+    raise Error(f"--threshold takes a number, or TASK=number, not {text!r}.")
+
+
+def _lines(sections: Sequence[Section]) -> Iterator[str]:
+    for section in sections:
+        rows = [tables.HEADER[:5], *(tables.cells(row)[:5] for row in section.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield one_line(section.task)
+        yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+@app.command
+def report(
+    *folders: str,
+    out: Path = Path("report.html"),
+    threshold: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    returns: Returns = "auto",
+) -> None:
+    """Draw curves and work out statistics over seeds, as one page.
+
+    Args:
+        folders: Runs, studies, Stable-Baselines3's logs, or folders that hold them. LABEL=FOLDER names the method.
+        out: The page. Figures go beside it as PDF and PNG, and the table as CSV and LaTeX.
+        threshold: The return to count steps to, as a number or as TASK=number. Repeat it for more tasks.
+        returns: Which returns to show. By default evaluations, if every method has them.
+    """
+    result = writing.report(folders, out.expanduser(), dict(map(_threshold, threshold or ())), returns)
+    for kind, lines in (("Missing", result.missing), ("Note", result.notes)):
+        for line in lines:
+            say(f"{kind}: {one_line(line)}")
+    show([*_lines(result.sections), f"Report: {result.files[0]}", *(f"  {path}" for path in result.files[1:])])

@@ -1,0 +1,65 @@
+"""`report`: from folders to a page, and the files beside it."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from quickstudy.errors import Error
+from quickstudy.files import atomically
+from quickstudy.reports import tables
+from quickstudy.reports.analysis import Section, analyse
+from quickstudy.reports.finding import find
+from quickstudy.reports.groups import Returns, grouped
+from quickstudy.reports.page import missing_runs, page
+from quickstudy.runs.names import file_name, one_line
+
+
+class Report(NamedTuple):
+    sections: list[Section]
+    missing: list[str]
+    notes: list[str]
+    files: list[Path]  # the page first
+
+
+def report(
+    sources: Sequence[str | PathLike[str]],
+    out: Path,
+    thresholds: Mapping[str | None, float] | None = None,
+    returns: Returns = "auto",
+) -> Report:
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise Error(f"The report must be an .html file, not {out}.")
+    if not sources:
+        raise Error("report needs a folder: a run, a study, or one that holds them.")
+    notes: list[str] = []
+    groups = grouped(find(sources, notes), returns, notes)
+    sections, notes = analyse(groups, thresholds or {}), list(dict.fromkeys(notes))
+    missing = missing_runs(sections)
+    if not any(group.curves for group in groups):
+        raise Error(f"No run has returns to report. The first of {len(missing):,} is {one_line(missing[0])}")
+    from quickstudy.reports.figures import drawn
+
+    rows, comparisons = [row for one in sections for row in one.rows], [c for one in sections for c in one.comparisons]
+    contents = {
+        "table.csv": tables.as_csv(tables.ROW_COLUMNS, rows).encode(),
+        "table.tex": tables.as_latex(rows).encode(),
+        "improvement.csv": tables.as_csv(tables.COMPARISON_COLUMNS, comparisons).encode(),
+    }
+    order = {method: place for place, method in enumerate(dict.fromkeys(group.method for group in groups))}
+    pictures, taken = {}, set[str]()
+    for section in sections:
+        if any(row.seeds for row in section.rows):
+            figure, name = drawn(section, order), file_name(section.task if section.groups else "all-tasks", taken)
+            contents |= {f"{name}.{kind}": data for kind, data in figure.items()}
+            pictures[section.task] = figure["png"]
+    files = {out: page(out.stem[:1].upper() + out.stem[1:], sections, pictures, notes).encode()}
+    files |= {out.with_name(f"{out.stem}-{name}"): data for name, data in contents.items()}
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        for path, data in files.items():
+            with atomically(path) as scratch:
+                scratch.write_bytes(data)
+    except OSError as fault:
+        raise Error(f"The report cannot be written as {out}: {fault.strerror}. Choose another --out.") from None
+    return Report(sections, missing, notes, list(files))

@@ -1,0 +1,58 @@
+"""The list of a study's runs, and the marks of how each ended. Studies write them and reports read them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
+
+import msgspec
+
+from quickstudy.errors import Error
+from quickstudy.files import atomically
+
+FORMAT = 1
+ROSTER, FINISHED, FAILURE, OUTPUT = "study.json", "finished", "failure.txt", "output.log"
+
+
+class Entry(msgspec.Struct):
+    task: str
+    method: str
+    seed: int
+    folder: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+(/[\w-]+)*\Z")]  # never outside the study's own
+    options: dict[str, Any]
+
+
+def read_roster(folder: Path) -> list[Entry]:
+    path = folder / ROSTER
+    try:
+        saved = msgspec.json.decode(path.read_bytes())
+        if saved["format"] > FORMAT:
+            raise Error(f"{path} has format {saved['format']}, and this version reads up to {FORMAT}. Upgrade.")
+        return msgspec.convert(saved["runs"], list[Entry])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as fault:
+        raise Error(f"{path} is damaged: {fault}. Restore it; each run can still be resumed by itself.") from None
+
+
+def write_roster(folder: Path, entries: Iterable[Entry]) -> None:
+    with atomically(folder / ROSTER) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode({"format": FORMAT, "runs": list(entries)})) + b"\n")
+
+
+def failure(folder: Path) -> str | None:
+    """Why a run failed, in a line."""
+    path = folder / FAILURE
+    return path.read_text("utf-8", errors="replace").partition("\n")[0] or "unknown" if path.is_file() else None
+
+
+def task_name(options: Mapping[str, Any], depth: int = 1) -> str:
+    """The environment with whatever changes its returns. A file goes by the last `depth` parts of its path."""
+    env = options.get("env") or "unnamed environment"
+    path, _, name = env.rpartition(":")
+    if path.endswith(".py"):
+        name = f"{'/'.join(PureWindowsPath(path).parts[-depth:])}:{name}"  # this class reads either kind of slash
+    changes = {**(options.get("env_args") or {}), "time_limit": options.get("time_limit")}
+    shown = [
+        f"{key}={value.get('python', value) if isinstance(value, dict) else value}"
+        for key, value in sorted(changes.items())
+        if value is not None
+    ]
+    return f"{name} ({', '.join(shown)})" if shown else name
