@@ -118,9 +118,7 @@ def test_td3_delays_by_updates_and_sizes_its_networks_apart():
 def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
     td3, state = started(
         qs.TD3(gamma=0.5, target_noise=1e6, target_noise_clip=0.25, batch_size=1, auto_scale=False, replay_size=9),
-        LEVER,
         LEVER_SPEC,
-        Loop,
     )
     _, metrics = jax.jit(td3.update)(td3.observe(state, steps([3])), KEY)
     after = sight([1, 0])

@@ -1,10 +1,12 @@
 """JAX's persistent compilation cache, which makes a second run start sooner than the first."""
 
+import ctypes
 import functools
 import os
 import platform
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +38,22 @@ def _enable() -> Path | None:
     return folder
 
 
+def _hastily(lowered: Any) -> Any:
+    """In the least time and memory. XLA's options come and go, so doing without them is no fault."""
+    try:
+        return lowered.compile({"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False})
+    except jax.errors.JaxRuntimeError:
+        return lowered.compile()
+
+
 def compiled(function: Any, *arguments: Any, runs_once: bool = False) -> Any:
     """Compiles a jitted function for these arguments. The result refuses other shapes, so it never recompiles."""
     folder = _enable()
     lowered = function.lower(*arguments)
     with warnings.catch_warnings(record=folder is not None) as caught:
-        program = lowered.compile({"xla_backend_optimization_level": 0} if runs_once else None)
+        program = _hastily(lowered) if runs_once else lowered.compile()
+    with suppress(OSError, TypeError, AttributeError):  # glibc holds on to the compiler's hundreds of megabytes
+        ctypes.CDLL(None).malloc_trim(0)
     for warning in caught or ():
         # JAX does not write entries atomically, and would trip over a cut-off one for ever.
         broken = re.search(r"Error reading persistent compilation cache entry for '(\w+)'", str(warning.message))
