@@ -35,7 +35,8 @@ def actions_for(name):
 
 
 def make(name, task, seed=0, copies=1, **arguments):
-    return qs.Agent(lambda: task(actions_for(name), **arguments), ALGORITHMS[name], seed=seed, copies=copies)
+    env = qs.Environment(lambda: task(actions_for(name), **arguments), in_process=True)
+    return qs.Agent(env, ALGORITHMS[name], seed=seed, copies=copies)
 
 
 def chosen(action):

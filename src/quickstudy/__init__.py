@@ -1,8 +1,9 @@
 """Deep reinforcement learning that learns soon, on an ordinary CPU. Importing this does not import JAX."""
 
 from quickstudy import tasks
-from quickstudy.agent.agent import Agent, load
+from quickstudy.agent.agent import Agent
 from quickstudy.agent.evaluation import Evaluation, evaluate
+from quickstudy.agent.loading import load
 from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, Curious, OptionCritic
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error

@@ -20,6 +20,14 @@ class Unclear(Error):
     """A task that an algorithm could learn, once the user says how it is meant."""
 
 
+class SimulatorFailed(RunError):
+    """A simulator in a worker process raised an exception, died or hung."""
+
+    def __init__(self, what: str, traceback: str = ""):
+        super().__init__(f"{what}\n{traceback}".rstrip())
+        self.what, self.traceback = what, traceback
+
+
 def suggest(name: str, known: Iterable[str], *, or_list: bool = True) -> str:
     """A sentence that points from a mistyped name to the nearest known one, or else lists them all."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -43,7 +43,8 @@ class Counting:
 @pytest.mark.parametrize("copies", [1, 6])
 def test_steps_and_updates_do_not_depend_on_the_copies(copies):
     envs = []
-    agent = qs.Agent(lambda: envs.append(Steady()) or envs[-1], Counting(), copies=copies).learn(1_001)
+    env = qs.Environment(lambda: envs.append(Steady()) or envs[-1], in_process=True)
+    agent = qs.Agent(env, Counting(), copies=copies).learn(1_001)
     assert agent.steps == sum(env.steps for env in envs) == 1_001 and len(envs) == copies
     assert (agent.state.memory, agent.state.learner) == (1_000, 1 + 297)
 

@@ -22,7 +22,7 @@ BOXES = st.builds(
     FINITE,
     FINITE,
     st.lists(st.integers(1, 3), max_size=2),
-    st.sampled_from([np.float32, np.float64, np.int32]),
+    st.sampled_from([np.float32, np.float64, np.int32, np.int64]),
 )
 NESTED = st.recursive(
     COUNTED | BOXES | st.just(spaces.Box(-np.inf, np.inf, (2,))),
@@ -109,3 +109,15 @@ def test_a_pixel_that_its_type_cannot_hold_is_refused(pixel):
     assert codec.encode(np.full((8, 8, 3), 7.0)).images[0].max() == 7
     with pytest.raises(qs.Error, match=r"NaN|0 to 255"):
         codec.encode(np.full((8, 8, 3), pixel))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "uint16", "int64", "uint64", "float16", "float64"])
+def test_a_box_of_any_type_with_its_widest_bounds(dtype):
+    kind = np.dtype(dtype).kind
+    low, high = (
+        (0, 1) if kind == "b" else (-np.inf, np.inf) if kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    space = spaces.Tuple([spaces.Box(low, high, (2,), dtype), spaces.Dict()])
+    codec = saved_and_loaded(Codec(space, spaces.Box(0, 1, (2,), dtype)))
+    assert codec.observations.space == space and codec.encode((np.array([1, 0], dtype), {})).vector.tolist() == [1, 0]
+    assert codec.actions.space.contains(codec.actions.decode(np.float32([-1, 1])))

@@ -17,6 +17,7 @@ import numpy as np
 
 from quickstudy import algorithms
 from quickstudy.agent import archive, choosing, interrupts
+from quickstudy.agent.controller import Controller, checked_controller
 from quickstudy.agent.loop import Loop, Progress
 from quickstudy.agent.prediction import Predictor
 from quickstudy.agent.progress import Display, say
@@ -24,10 +25,10 @@ from quickstudy.agent.rig import Rig
 from quickstudy.core import Algorithm, State
 from quickstudy.envs.actions import bounded
 from quickstudy.envs.codec import Codec
+from quickstudy.envs.copies import Copy, add_copies, closing_on_failure, open_copy
 from quickstudy.envs.find import Environment, Spaces, described
-from quickstudy.envs.games import stacked_frames
 from quickstudy.envs.observations import ImageLayout
-from quickstudy.envs.simulator import Outcome, Simulator, closing_on_failure
+from quickstudy.envs.simulator import Outcome
 from quickstudy.errors import Error
 from quickstudy.settings import whole_number
 
@@ -37,15 +38,21 @@ if TYPE_CHECKING:
 MOST_COPIES = 1_024
 
 
-def open_first(env: Any, images: ImageLayout, history: int = 0) -> tuple[list[Simulator], Codec]:
+def open_first(env: Any, images: ImageLayout, history: int = 0, copies: int = 1) -> tuple[list[Copy], Codec]:
     """The first copy of an environment, if it is more than its spaces, and their codec."""
     if isinstance(env, Spaces):
         return [], Codec(*env, images, history=history)
-    simulator = Simulator(described(env))
+    simulator = open_copy(described(env), copies)
     with closing_on_failure([simulator]):
-        actions = bounded(simulator.env.action_space, simulator.description.action_bounds)
-        stack = stacked_frames(simulator.env)
-        return [simulator], Codec(simulator.env.observation_space, actions, images, stack, history)
+        facts = simulator.facts
+        actions = bounded(facts.spaces.action_space, simulator.description.action_bounds)
+        return [simulator], Codec(facts.spaces.observation_space, actions, images, facts.stacked_frames, history)
+
+
+def saved_file(path: Path) -> Path:
+    """A run's folder stands for its checkpoint."""
+    path = path.expanduser()
+    return path / "checkpoint.safetensors" if path.is_dir() else path
 
 
 def default_algorithm(codec: Codec) -> str:
@@ -62,8 +69,10 @@ class Agent:
         env: A Gymnasium id, "path/to/file.py:Name", a class, a factory, an instance, an `Environment`, or `Spaces`.
         algorithm: An algorithm or its name. None picks one for the action space.
         seed: Decides the whole run.
-        copies: How many copies of the environment take steps in turn.
+        copies: How many copies of the environment there are. Several run in worker processes.
         history: How many earlier steps, observation and action, the policy also sees.
+        overlap: Learn while the simulator steps, at a fixed lag. None: if it runs in worker processes.
+        controller: Your own, as a function from observation to action, to drive the warm-up.
         images: How observations with three axes are read: "auto", "channels-first", "channels-last" or "flat".
         device: "cpu" or "gpu". None takes a GPU if JAX has one.
     """
@@ -76,40 +85,47 @@ class Agent:
         seed: int = 0,
         copies: int = 1,
         history: int = 0,
+        overlap: bool | None = None,
+        controller: Any = None,
         images: ImageLayout = "auto",
         device: str | None = None,
     ):
         seed, copies = whole_number("seed", seed, 0, 2**63), whole_number("copies", copies, 1, MOST_COPIES)
         choice = algorithm if isinstance(algorithm, choosing.Choice) else choosing.Choice(algorithm)
         chosen = None if choice.algorithm is None else choosing.build(*choice)  # before a slow simulator opens
-        simulators, codec = open_first(env, images, history)
+        controller = None if controller is None else checked_controller(controller)
+        overlap = described(env).wants_workers(copies) if overlap is None else bool(overlap)
+        simulators, codec = open_first(env, images, history, copies)
         with closing_on_failure(simulators):
             chosen = chosen or choosing.build(default_algorithm(codec), choice.settings, choice.recipe)
             chosen = algorithms.resolved(chosen, codec.spec(copies))
             for reading in [*codec.readings(), *algorithms.readings(chosen, codec.spec(copies))]:
                 say(reading)
-            _add_copies(simulators, copies)
-            self._assemble(chosen, codec, simulators, seed, copies, device)
+            add_copies(simulators, copies)
+            self._assemble(chosen, codec, simulators, seed, copies, device, overlap, controller)
             self._engine.allocate()
 
     def _assemble(
         self,
         algorithm: Algorithm,
         codec: Codec,
-        simulators: list[Simulator],
+        simulators: list[Copy],
         seed: int,
         copies: int,
         device: str | None,
+        overlap: bool,
+        controller: Any,
     ) -> None:
         from quickstudy.agent.engine import Engine  # JAX loads only now, after every refusal
 
         self.algorithm = algorithm
         self._simulators, self._codec = simulators, codec
         self._environment = simulators[0].description if simulators else Environment(None)
-        self._attach(Engine(algorithm, codec.spec(copies), seed, device))
+        engine = Engine(algorithm, codec.spec(copies), seed, device, overlap)
+        self._attach(engine, None if controller is None else Controller(controller, codec.actions, copies))
 
-    def _attach(self, engine: Engine) -> None:
-        self._engine, self._loop = engine, Loop(engine, self._codec)
+    def _attach(self, engine: Engine, controller: Controller | None = None) -> None:
+        self._engine, self._loop = engine, Loop(engine, self._codec, controller)
         self._predictor, self._rig = Predictor(engine, self._codec), Rig(self._loop)
 
     @property
@@ -144,8 +160,8 @@ class Agent:
             raise Error("This agent has no environment. Load it with one, qs.load(path, env), or use act and observe.")
         shown = Display(self.steps, self.steps + steps) if progress and sys.stderr.isatty() else nullcontext()
         with shown as display, interrupts.deferred(signal.SIGINT) as interrupted:
-            for _ in range(steps):
-                report = self._loop.step(self._simulators)
+            for left in range(steps, 0, -1):
+                report = self._loop.step(self._simulators, left)
                 if display:
                     display.update(report)
                 verdict = callback(report) if callback else None
@@ -159,6 +175,7 @@ class Agent:
         return self
 
     def _warn(self) -> None:
+        self._loop.symptoms.warn(self.metrics)
         if diagnose := getattr(self.algorithm, "diagnose", None):
             for message in diagnose(self.metrics):
                 warnings.warn(message, stacklevel=3)
@@ -200,6 +217,18 @@ class Agent:
         choosing.require_code(self.algorithm)
         return self._rig
 
+    def prefill(self, source: Any, *, columns: Mapping[str, Any] | None = None, reward: Any = None) -> int:
+        """Adds logged transitions to the replay, and returns how many. They count towards the warm-up, not `steps`.
+
+        Args:
+            source: A CSV file, a Minari dataset or "minari:ID", a run's folder, a saved file, or another agent.
+            columns: For a CSV file, our names for its columns: {"obs": ["TT-101", "PT-102"], "action": "FV-103"}.
+            reward: For a log, `(observation, action, next_observation) -> reward`, in place of any that it has.
+        """
+        from quickstudy.agent.prefill import prefill  # it loads other agents
+
+        return prefill(self, source, columns, reward)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Writes exactly `path`, atomically, with everything needed to go on."""
         self._save(Path(path).expanduser(), {})
@@ -213,6 +242,9 @@ class Agent:
             "seed": self._engine.seed,
             "copies": self._engine.spec.copies,
             "counters": dataclasses.asdict(self._engine.counters),
+            "overlap": self._engine.overlap,
+            "controlled": bool(self._loop.controller and self._engine.warmup_left),
+            "metrics": [self._engine.metrics(), self._engine.metrics(lagging=True)],
             "notes": notes,
         }
         archive.write(path, header, self._engine.arrays())
@@ -229,47 +261,3 @@ class Agent:
         for simulator in self._simulators:
             simulator.close()
         self._simulators = []
-
-
-def _add_copies(simulators: list[Simulator], copies: int) -> None:
-    while 0 < len(simulators) < copies:
-        simulators.append(Simulator(simulators[0].description))
-        if simulators[-1].env is simulators[0].env:
-            raise Error(f"{copies} copies cannot be made of one instance. Pass the environment's id, class or factory.")
-
-
-def load(path: str | PathLike[str], env: Any = None, *, algorithm: Any = None, device: str | None = None) -> Agent:
-    """Opens a saved agent. It predicts as it is; with `env`, it goes on learning.
-
-    Nothing that the file names is imported or run. If it was trained with code of yours, pass that as `algorithm`.
-    """
-    return load_with_notes(Path(path).expanduser(), env, algorithm, device)[0]
-
-
-def load_with_notes(path: Path, env: Any, algorithm: Any, device: str | None) -> tuple[Agent, dict[str, Any]]:
-    header, arrays = archive.read(path)
-    try:
-        codec, trained_on = Codec.from_json(header["spaces"]), Environment.from_json(header["environment"])
-        chosen, seed, copies = choosing.revive(header["algorithm"], algorithm), header["seed"], header["copies"]
-    except (KeyError, TypeError, ValueError) as fault:
-        raise archive.damaged(path, f"its header is not understood ({fault!r})") from None
-    simulators: list[Simulator] = []
-    agent = object.__new__(Agent)
-    with closing_on_failure(simulators):
-        if isinstance(env, Spaces):
-            codec.require_match(*env)
-        elif env is not None:
-            choosing.require_code(chosen)
-            simulators.append(Simulator(trained_on.lend_to(env)))
-            codec.require_match(simulators[0].env.observation_space, simulators[0].env.action_space)
-            _add_copies(simulators, copies)
-        agent._assemble(chosen, codec, simulators, seed, copies, device)
-        try:
-            agent._engine.restore(arrays, header["counters"])
-        except archive.Mismatch as fault:
-            raise Error(f"{path} does not fit {type(chosen).__name__}: {fault}. Pass what trained it.") from None
-        if env is not None:
-            agent._engine.allocate()
-    if not simulators:
-        agent._environment = trained_on
-    return agent, header["notes"]

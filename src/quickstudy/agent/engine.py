@@ -1,20 +1,25 @@
 """An algorithm's state, and the bookkeeping that says which of its phases are due."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from quickstudy.agent import seeds
 from quickstudy.agent.capacity import require_room
+from quickstudy.agent.pending import blank_steps, padded, rows_of, write_row
 from quickstudy.agent.programs import programs_for
 from quickstudy.agent.seeds import Stream
 from quickstudy.agent.trees import named_leaves, restored_leaves, without_blank_tail
 from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
 from quickstudy.errors import Diverged
+
+PREFILL_LEARNS_FROM = 1_000  # rows
+BLOCK_BYTES = 2**20
 
 
 @dataclass
@@ -23,6 +28,7 @@ class Counters:
     episodes: int = 0  # begun
     rows: int = 0  # steps since the memory was last empty
     endings: int = 0  # episodes finished since then
+    head_start: int = 0  # steps that were prefilled, or taken in the run that this one started from
 
 
 def runs_by(phase: Phase, count: int) -> int:
@@ -32,44 +38,42 @@ def runs_by(phase: Phase, count: int) -> int:
     return 1 + int((count - phase.start) * Fraction(phase.rate).limit_denominator(2**31))
 
 
-def _blank_steps(spec: Spec, rows: int, carry: int) -> Steps:
-    def column(*shape: int, dtype: str = "float32") -> np.ndarray:
-        return np.zeros((rows, *shape), dtype)
+class Behind(NamedTuple):
+    """The policy and the metrics as they were before the latest chunk."""
 
-    def observation() -> Observation:
-        images = tuple(column(*image.shape, dtype=image.dtype) for image in spec.images)
-        mask = column(sum(spec.choices), dtype="bool") if spec.choices else None
-        return Observation(column(spec.features), images, mask)
-
-    action, flags = column(spec.action_size, dtype=spec.action_dtype), (column(dtype="bool"), column(dtype="bool"))
-    carried = column(carry) if carry else None
-    return Steps(observation(), action, column(), observation(), *flags, column(dtype="int32"), carried)
-
-
-def _write(columns: Any, row: int, values: Any) -> None:
-    for column, value in zip(columns, values, strict=True):
-        if isinstance(column, tuple):
-            _write(column, row, value)
-        elif column is not None:
-            column[row] = value
+    policy: list[Any]
+    reports: Metrics
 
 
 class Engine:
-    """Steps gather on the host and go over in whole chunks, so a run does not depend on how it is split."""
+    """Steps gather on the host and go over in whole chunks, so a run does not depend on how it is split.
 
-    def __init__(self, algorithm: Algorithm, spec: Spec, seed: int, device: str | None = None):
+    With `overlap`, a chunk is learned from on another thread while the next is gathered. That next one is gathered
+    by the policy from before, however soon the thread is done, so timing never changes a run.
+    """
+
+    def __init__(self, algorithm: Algorithm, spec: Spec, seed: int, device: str | None = None, overlap: bool = False):
         self.spec, self.seed = spec, seed
         self.programs = programs_for(algorithm, spec, device)
         self.plan = self.programs.plan
+        self.off_policy = bool(self.plan.warmup) or hasattr(algorithm, "replay_size")
+        self.overlap = overlap and self.off_policy
         self.counters = Counters()
-        self._pending = _blank_steps(spec, self.plan.chunk, self.plan.carry)
-        self._reports: dict[int, Metrics] = {}
+        self._pending = self._blank(self.plan.chunk)
+        self._reports: Metrics = {}
         self._leaves: list[Any] = []  # the policy's, the learner's and, once there is room for it, the memory's
         self._policy_count = self.programs.policy_structure.num_leaves
         self._memory_start = self._policy_count + len(jax.tree.leaves(self.programs.template.learner))
+        self._behind: Behind | None = None
+        self._thread = ThreadPoolExecutor(1, "quickstudy-learning")  # it starts with its first job
+        self._learning: Future | None = None
+
+    def _blank(self, rows: int) -> Steps:
+        return blank_steps(self.spec, rows, self.plan.carry)
 
     def allocate(self) -> None:
         """Makes whatever part of the state is missing."""
+        self._join()
         if len(self._leaves) < self.programs.structure.num_leaves:
             require_room(self.programs.template, self.programs.algorithm, self.programs.device)
             self._leaves += self.programs.init(seeds.key_data(self.seed, Stream.INIT))[len(self._leaves) :]
@@ -80,8 +84,19 @@ class Engine:
         self.allocate()
         return self.programs.structure.unflatten(self._leaves)
 
-    def act(self, observation: Observation, carry: Any, key: np.ndarray, *, explore: bool) -> tuple[np.ndarray, Any]:
-        action, carry = self.programs.act(self._leaves[: self._policy_count], carry, observation, key, explore)
+    @property
+    def warmup_left(self) -> int:
+        return max(0, self.plan.warmup - self.counters.steps - self.counters.head_start)
+
+    def _policy(self) -> list[Any]:
+        self._join()
+        return self._leaves[: self._policy_count]
+
+    def act(
+        self, observation: Observation, carry: Any, key: np.ndarray, *, explore: bool, lagging: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        policy = self._behind.policy if lagging and self._behind else self._policy()
+        action, carry = self.programs.act(policy, carry, observation, key, explore)
         action = np.asarray(action)
         if action.dtype.kind == "f" and not np.isfinite(action).all():
             raise self._diverged()
@@ -90,33 +105,84 @@ class Engine:
     def record(self, step: Steps) -> None:
         """Takes one step, without a batch axis, and trains if that completes a chunk."""
         counters, chunk = self.counters, self.plan.chunk
-        _write(self._pending, counters.rows % chunk, step)
+        write_row(self._pending, counters.rows % chunk, step)
         counters.steps += 1
         counters.rows += 1
         counters.endings += step.terminated or step.truncated
         if counters.rows % chunk == 0:
-            self._advance()
+            # JAX may go on reading these arrays after the call returns, so the next chunk gets new ones.
+            steps, self._pending = self._pending, self._blank(chunk)
+            self._advance(steps)
 
-    def _advance(self) -> None:
-        # JAX may go on reading these arrays after the call returns, so the next chunk gets new ones.
-        steps, self._pending = self._pending, _blank_steps(self.spec, self.plan.chunk, self.plan.carry)
+    def pending(self) -> Steps:
+        return rows_of(self._pending, 0, self.counters.rows % self.plan.chunk)
+
+    def prefill(self, steps: Steps) -> None:
+        """Takes steps that were not this agent's. The last of them earn their updates, as its own would."""
+        counters, chunk, count = self.counters, self.plan.chunk, len(steps.reward)
+        steps = steps._replace(carry=np.zeros((count, self.plan.carry), "float32") if self.plan.carry else None)
+        held = counters.rows % chunk
+        if held:
+            steps = jax.tree.map(lambda *parts: np.concatenate(parts), self.pending(), steps)
+        whole = (held + count) // chunk * chunk
+        stored = max(0, whole - PREFILL_LEARNS_FROM) // chunk * chunk
+        self._store(rows_of(steps, 0, stored))
+        counters.rows += stored - held
+        counters.head_start += stored - held
+        for start in range(stored, whole, chunk):
+            counters.rows += chunk
+            counters.head_start += chunk
+            self._advance(padded(rows_of(steps, start, start + chunk), self._blank(chunk)))
+        self._pending = padded(rows_of(steps, whole, held + count), self._blank(chunk))
+        counters.rows += held + count - whole
+        counters.head_start += held + count - whole
+
+    def _store(self, steps: Steps) -> None:
+        """Hands over whole chunks, many to a call, and runs no phase."""
+        self.allocate()
+        chunk_bytes = sum(column.nbytes for column in jax.tree.leaves(self._pending))
+        block = max(1, BLOCK_BYTES // chunk_bytes) * self.plan.chunk
+        for start in range(0, len(steps.reward), block):
+            part = rows_of(steps, start, start + block)
+            chunks = np.int32(len(part.reward) // self.plan.chunk)
+            self._leaves = self.programs.store(self._leaves, padded(part, self._blank(block)), chunks)
+
+    def _advance(self, steps: Steps) -> None:
         rows, endings = self.counters.rows, self.counters.endings
         spans = {
             False: (rows - self.plan.chunk, rows),
             True: (endings - int(sum(steps.terminated | steps.truncated)), endings),
         }
         due = [runs_by(p, spans[p.per_episode][1]) - runs_by(p, spans[p.per_episode][0]) for p in self.plan.phases]
-        key = seeds.key_data(self.seed, Stream.TRAIN, self.counters.steps)
+        key = seeds.key_data(self.seed, Stream.TRAIN, self.counters.steps + self.counters.head_start)
         self.allocate()
-        self._leaves, reports = self.programs.advance(self._leaves, steps, np.array(due, "int32"), key)
-        self._reports |= {index: report for index, report in enumerate(reports) if due[index]}
+        if self.overlap:
+            self._behind = Behind(self.programs.copy(self._policy()), self._reports)
+        if self.overlap and self.programs.can_advance:  # compiling runs the user's code, which stays on their thread
+            self._learning = self._thread.submit(self._learn, steps, due, key)
+        else:
+            self._learn(steps, due, key)
 
-    def metrics(self) -> dict[str, float]:
-        """The latest of each phase that has run since the agent was made or loaded."""
-        return {name: float(value) for report in self._reports.values() for name, value in report.items()}
+    def _learn(self, steps: Steps, due: list[int], key: np.ndarray) -> None:
+        self._leaves, reports = self.programs.advance(self._leaves, steps, np.array(due, "int32"), key)
+        for times, report in zip(due, reports, strict=True):
+            if times:
+                self._reports = self._reports | report
+
+    def metrics(self, *, lagging: bool = False) -> dict[str, float]:
+        """The latest of each phase that has run. Lagging ones never wait for the learning thread."""
+        if not (behind := self._behind if lagging else None):
+            self._join()
+        return {name: float(value) for name, value in (behind.reports if behind else self._reports).items()}
+
+    def _join(self) -> None:
+        if self._learning:
+            self._learning.exception()  # if this wait is interrupted, the job is still there to wait for
+            done, self._learning = self._learning, None
+            done.result()
 
     def wait(self) -> None:
-        jax.block_until_ready(self._leaves[:1])
+        jax.block_until_ready(self._policy()[:1])
 
     def _diverged(self) -> Diverged:
         return Diverged(
@@ -125,16 +191,18 @@ class Engine:
         )
 
     def require_finite(self) -> None:
+        policy = self._policy()
         if any(leaf.is_deleted() for leaf in self._leaves):
             raise Diverged("An update failed part way, and took the agent's state with it. Load its last saved file.")
-        if not all(np.isfinite(np.asarray(leaf)).all() for leaf in self._leaves[: self._policy_count]):
+        if not all(np.isfinite(np.asarray(leaf)).all() for leaf in policy):
             raise self._diverged()
 
     def without_memory(self) -> Self:
         """An independent copy of the networks and their optimisers."""
+        self._join()
         other = object.__new__(type(self))
-        vars(other).update(vars(self), counters=replace(self.counters, rows=0, endings=0), _reports={})
-        other._pending = _blank_steps(self.spec, self.plan.chunk, self.plan.carry)
+        vars(other).update(vars(self), counters=replace(self.counters, rows=0, endings=0), _reports={}, _behind=None)
+        other._pending = self._blank(self.plan.chunk)
         other._leaves = [self._put(np.asarray(leaf)) for leaf in self._leaves[: self._memory_start]]
         return other
 
@@ -144,20 +212,32 @@ class Engine:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state by name, with only the filled part of the memory."""
+        self._join()
         if self.counters.rows:
             self.allocate()
         names = named_leaves(self.programs.template)
         arrays = {name: np.asarray(leaf) for name, leaf in zip(names, self._leaves, strict=False)}
         arrays |= named_leaves({"pending": self._pending})
+        if self._behind:
+            arrays |= zip(self._lagging_template(), map(np.asarray, self._behind.policy), strict=True)
         return {
             name: without_blank_tail(array) if name.startswith(("memory", "pending")) else array
             for name, array in arrays.items()
             if self.counters.rows or not name.startswith(("memory", "pending"))
         }
 
-    def restore(self, arrays: Mapping[str, np.ndarray], counts: Mapping[str, int]) -> None:
+    def _lagging_template(self) -> dict[str, Any]:
+        return named_leaves({"lagging": self.programs.template.policy})
+
+    def restore(
+        self, arrays: Mapping[str, np.ndarray], counts: Mapping[str, int], metrics: Sequence[Metrics] = ({}, {})
+    ) -> None:
+        """`metrics` are the latest, then the lagging ones."""
+        self._join()
         counters = Counters(**counts)
         template = self.programs.template
+        lagging = {name: array for name, array in arrays.items() if name.startswith("lagging")}
+        arrays = {name: array for name, array in arrays.items() if name not in lagging}
         expected = named_leaves(template if counters.rows else template._replace(memory=None))
         held = len(expected)
         if counters.rows:
@@ -167,4 +247,7 @@ class Engine:
         self._leaves = [jax.device_put(leaf, self.programs.device) for leaf in leaves[:held]]
         if counters.rows:
             self._pending = jax.tree.unflatten(jax.tree.structure(self._pending), leaves[held:])
-        self.counters = counters
+        self.counters, self._reports = counters, dict(metrics[0])
+        if lagging and self.overlap:
+            policy = restored_leaves(self._lagging_template(), lagging, may_be_short=())
+            self._behind = Behind(list(map(self._put, policy)), dict(metrics[1]))

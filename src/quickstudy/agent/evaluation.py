@@ -1,19 +1,24 @@
 """Scoring a policy on fixed starts."""
 
+import operator
 import statistics
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from quickstudy.agent.agent import Agent
+from quickstudy.agent.controller import afresh
+from quickstudy.envs.copies import Copy, forgive, open_copy
 from quickstudy.envs.find import described
-from quickstudy.envs.simulator import Simulator, checked_reward
-from quickstudy.errors import Diverged, Error, RunError
+from quickstudy.envs.info import succeeded
+from quickstudy.envs.simulator import checked_reward
+from quickstudy.errors import Diverged, Error, RunError, SimulatorFailed
 from quickstudy.settings import MOST, whole_number
 
 DEFAULT_CAP = 30_000  # above a whole Atari game, which is cut at 27,000
+Watcher = Callable[[tuple[Any, Any]], None]
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,15 @@ class Evaluation:
     returns: list[float]
     lengths: list[int]
     capped: int = 0  # episodes that were stopped before they ended
+    successes: list[bool] = field(default_factory=list)  # of the episodes whose last info has `is_success`
+
+    def __add__(self, other: "Evaluation") -> "Evaluation":
+        return Evaluation(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    @property
+    def success_rate(self) -> float | None:
+        """None if the simulator does not report success."""
+        return sum(self.successes) / len(self.returns) if self.successes else None
 
     @property
     def mean(self) -> float:
@@ -32,12 +46,18 @@ class Evaluation:
 
 
 def evaluate(
-    policy: Agent | Callable[[Any], Any], env: Any, episodes: int = 20, seed: int = 10_000, *, cap: int | None = None
+    policy: Agent | Callable[[Any], Any],
+    env: Any = None,
+    episodes: int = 20,
+    seed: int = 10_000,
+    *,
+    cap: int | None = None,
 ) -> Evaluation:
     """Plays an agent's deterministic policy, or a function from observation to action.
 
     Episode i is reset with `seed + i`. An episode is stopped after `cap` steps, with a warning; by default that is
-    30,000, unless the environment declares a time limit.
+    30,000, unless the environment declares a time limit. Without `env`, an agent plays on the simulator that it trains
+    on, which ends any episode under way there.
     """
     episodes, seed = whole_number("episodes", episodes, 1, MOST), whole_number("seed", seed, 0, 2**63)
     cap = None if cap is None else whole_number("cap", cap, 1, MOST)
@@ -48,13 +68,18 @@ def evaluate(
 
 
 @contextmanager
-def lent_simulator(policy: Any, env: Any) -> Iterator[Simulator]:
-    simulator = Simulator(policy._environment.lend_to(env) if isinstance(policy, Agent) else described(env))
+def lent_simulator(policy: Any, env: Any) -> Iterator[Copy]:
     own = policy._simulators if isinstance(policy, Agent) else []
+    if env is None and not own:
+        raise Error("evaluate needs an environment, unless the policy is an agent that has one open.")
+    if env is None:
+        simulator = own[0]
+    else:
+        simulator = open_copy(policy._environment.lend_to(env) if isinstance(policy, Agent) else described(env))
     shared = [copy for copy, training in enumerate(own) if training.core is simulator.core]
     try:
         if isinstance(policy, Agent):
-            policy._codec.require_match(simulator.env.observation_space, simulator.env.action_space)
+            policy._codec.require_match(*simulator.facts.spaces)
         for copy in shared:  # its training episode cannot go on after this
             policy._loop.episodes[copy] = None
         yield simulator
@@ -64,39 +89,35 @@ def lent_simulator(policy: Any, env: Any) -> Iterator[Simulator]:
 
 
 def play(
-    policy: Any,
-    simulator: Simulator,
-    episodes: int,
-    seed: int,
-    cap: int | None = None,
-    watch: Callable[[tuple[Any, Any]], None] | None = None,
+    policy: Any, simulator: Copy, episodes: int, seed: int, cap: int | None = None, watch: Watcher | None = None
 ) -> Evaluation:
     """`watch` is shown each observation with the carry that the algorithm had after it."""
-    cap = cap or simulator.time_limit or DEFAULT_CAP
-    returns, lengths, capped = [], [], 0
-    for episode in range(episodes):
-        observation, mask = simulator.reset(seed + episode)
-        total, state, ended = 0.0, None, False
-        while not ended and simulator.length < cap:
-            try:
-                if isinstance(policy, Agent):
-                    action, state = policy._predictor.decide(observation, mask, state)
-                else:
-                    action = policy(observation)
-                if watch:
-                    watch((observation, None if state is None else state[:, : policy._engine.plan.carry]))
-                observation, reward, terminated, truncated, mask = simulator.step(action)
-                total, ended = total + checked_reward(reward), terminated or truncated
-            except Diverged:
-                raise
-            except RunError as fault:
-                raise RunError(f"At step {simulator.length} of evaluation episode {episode + 1}, {fault}.") from None
-        returns.append(total)
-        lengths.append(simulator.length)
-        capped += not ended
-    if capped:
-        message = (
-            f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap:,} steps. Set a time limit."
-        )
-        warnings.warn(message, stacklevel=3)
-    return Evaluation(returns, lengths, capped)
+    cap, result = cap or simulator.time_limit or DEFAULT_CAP, Evaluation([], [])
+    while (episode := len(result.returns)) < episodes:
+        place = f"evaluation episode {episode + 1}"
+        try:
+            result += _episode(policy, simulator, seed + episode, cap, watch)
+        except SimulatorFailed as fault:
+            forgive(simulator, fault, f"step {simulator.length + 1} of {place}")
+        except Diverged:
+            raise
+        except RunError as fault:
+            raise RunError(f"At step {simulator.length} of {place}, {str(fault).rstrip('.')}.") from None
+    if result.capped:
+        unended = f"{result.capped} of {episodes} evaluation episodes had not ended"
+        warnings.warn(f"{unended} at the cap of {cap:,} steps. Set a time limit.", stacklevel=3)
+    return result
+
+
+def _episode(policy: Any, simulator: Copy, seed: int, cap: int, watch: Watcher | None) -> Evaluation:
+    observation, mask = simulator.reset(seed)
+    agent, control = (policy, None) if isinstance(policy, Agent) else (None, afresh(policy))
+    total, state, ended = 0.0, None, False
+    while not ended and simulator.length < cap:
+        action, state = (control(observation), None) if control else policy._predictor.decide(observation, mask, state)
+        if watch:
+            watch((observation, state[:, : agent._engine.plan.carry] if agent and state is not None else None))
+        observation, reward, terminated, truncated, mask, info = simulator.step(action)
+        total, ended = total + checked_reward(reward), terminated or truncated
+    success = succeeded(info)
+    return Evaluation([total], [simulator.length], int(not ended), [] if success is None else [success])

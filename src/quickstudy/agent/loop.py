@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from quickstudy.agent import seeds
+from quickstudy.agent.controller import Controller
 from quickstudy.agent.seeds import Stream
+from quickstudy.agent.symptoms import WINDOW, Symptoms
 from quickstudy.core import Observation, Steps
 from quickstudy.envs.codec import Codec, batch
-from quickstudy.envs.simulator import Outcome, Simulator, checked_reward
-from quickstudy.errors import RunError
+from quickstudy.envs.copies import Copy, forgive
+from quickstudy.envs.simulator import Outcome, checked_reward
+from quickstudy.envs.worker import Worker
+from quickstudy.errors import RunError, SimulatorFailed
 
 if TYPE_CHECKING:
     from quickstudy.agent.engine import Engine
@@ -28,6 +32,7 @@ class Progress(NamedTuple):
     episode_return: float  # raw, so far
     episode_length: int
     episode_ended: bool
+    info: Any = None  # the simulator's; from a worker process, only its numbers
 
 
 @dataclass
@@ -35,11 +40,13 @@ class Episode:
     """One under way."""
 
     observation: Observation
+    raw: Any  # the observation as the simulator gave it
     carry: np.ndarray | None
     action: np.ndarray | None = None  # chosen and not yet taken
     total: float = 0.0
     length: int = 0
-    last_step: int = 0
+    last_row: int = 0  # of its latest step; 0 if the next step has none to link to
+    control: Callable[[Any], np.ndarray] | None = None
 
 
 @contextmanager
@@ -52,50 +59,82 @@ def naming(place: str) -> Iterator[None]:
 
 
 class Loop:
-    """Copies take their steps in turn. Their actions are chosen together, at the start of each round."""
+    """Copies' steps are recorded in turn. Their actions are chosen together, at the start of each round."""
 
-    def __init__(self, engine: Engine, codec: Codec):
-        self.engine, self.codec = engine, codec
+    def __init__(self, engine: Engine, codec: Codec, controller: Controller | None = None):
+        self.engine, self.codec, self.controller = engine, codec, controller
         self.episodes: list[Episode | None] = [None] * engine.spec.copies
+        self.symptoms = Symptoms(engine.programs.algorithm, engine.spec)
 
-    def step(self, simulators: Sequence[Simulator]) -> Progress:
-        copy = self.engine.counters.rows % len(simulators)
-        episode = self.episodes[copy]
-        if episode is None or episode.action is None:
-            # Resetting only now leaves a simulator free between episodes, for evaluation.
-            for waiting in range(copy, len(simulators)):
-                if self.episodes[waiting] is None:
-                    seed = seeds.reset_seed(self.engine.seed, self.engine.counters.episodes)
-                    self.begin(waiting, *simulators[waiting].reset(seed))
-            self.choose(copy)
+    def step(self, simulators: Sequence[Copy], steps_left: int = 1) -> Progress:
+        """Workers get going on the rest of the round too, as far as `steps_left` reaches."""
+        copy = self.engine.counters.steps % len(simulators)
+        simulator = simulators[copy]
+        while True:
             episode = self.episodes[copy]
-        assert episode is not None and episode.action is not None
-        self.episodes[copy] = None  # if the step fails, so has the episode
-        return self.record(copy, episode, simulators[copy].step(self.codec.actions.decode(episode.action)))
+            if episode is None or episode.action is None:
+                # Resetting only now leaves a simulator free between episodes, for evaluation.
+                self._reset_idle(simulators, copy)
+                self.choose(copy)
+                episode = self.episodes[copy]
+            assert episode is not None and episode.action is not None
+            if isinstance(simulator, Worker):
+                self._set_going(simulators, range(copy, min(len(simulators), copy + steps_left)))
+            self.episodes[copy] = None  # if the step fails, so has the episode
+            try:
+                outcome = simulator.step(self.codec.actions.decode(episode.action))
+            except SimulatorFailed as fault:
+                forgive(simulator, fault, f"step {self.engine.counters.steps + 1}")
+            else:
+                return self.record(copy, episode, outcome)
+
+    def _set_going(self, workers: Sequence[Any], copies: range) -> None:
+        for copy in copies:
+            episode = self.episodes[copy]
+            if episode and episode.action is not None and not workers[copy].busy:
+                workers[copy].ask("step", self.codec.actions.decode(episode.action))
+
+    def _reset_idle(self, simulators: Sequence[Copy], first: int) -> None:
+        counters = self.engine.counters
+        while idle := [copy for copy in range(first, len(simulators)) if self.episodes[copy] is None]:
+            starts = {copy: seeds.reset_seed(self.engine.seed, counters.episodes + n) for n, copy in enumerate(idle)}
+            try:
+                for copy, seed in starts.items():
+                    if isinstance(worker := simulators[copy], Worker):
+                        worker.ask("reset", seed)
+                for copy, seed in starts.items():
+                    self.begin(copy, *simulators[copy].reset(seed))
+            except SimulatorFailed as fault:
+                forgive(simulators[copy], fault, f"the reset before step {counters.steps + 1}")
+                counters.episodes += 1  # that start may be what it cannot bear
 
     def begin(self, copy: int, observation: Any, mask: Any) -> Episode:
         counters, size = self.engine.counters, self.engine.plan.carry
         with naming(f"the reset before step {counters.steps + 1}"):
             first = self.codec.encode(observation, mask)
         counters.episodes += 1
-        episode = self.episodes[copy] = Episode(first, np.zeros(size, "float32") if size else None)
+        episode = self.episodes[copy] = Episode(first, observation, np.zeros(size, "float32") if size else None)
         return episode
 
     def choose(self, first: int) -> None:
         """Picks the next action of each copy from `first` on that has none."""
         engine, steps = self.engine, self.engine.counters.steps
         open_episodes = [episode for episode in self.episodes[first:] if episode is not None]
-        warming = max(0, engine.plan.warmup - steps)
+        warming = engine.warmup_left
         if warming < len(open_episodes):
             # The batch always has the same size, so that one program serves.
             rows = open_episodes + open_episodes[:1] * (len(self.episodes) - len(open_episodes))
             carry = np.array([episode.carry for episode in rows]) if engine.plan.carry else None
             key = seeds.key_data(engine.seed, Stream.ACT, steps)
-            actions, carry = engine.act(batch([episode.observation for episode in rows]), carry, key, explore=True)
+            seen = batch([episode.observation for episode in rows])
+            actions, carry = engine.act(seen, carry, key, explore=True, lagging=True)
         for row, episode in enumerate(open_episodes):
             if episode.action is not None:
                 continue
-            if row < warming:
+            if row < warming and self.controller:
+                episode.control = episode.control or self.controller.begin()
+                episode.action = episode.control(episode.raw)
+            elif row < warming:
                 generator = seeds.generator(engine.seed, Stream.WARMUP, steps + row)
                 episode.action = self.codec.actions.random(generator, episode.observation.mask)
             else:
@@ -107,12 +146,16 @@ class Loop:
             reward = checked_reward(outcome.reward)
             before = episode.observation, episode.action
             after = self.codec.encode(outcome.observation, outcome.mask, final=ended, after=before)
-        follows = step - episode.last_step if episode.length else 0
+        row = self.engine.counters.rows + 1
+        follows = row - episode.last_row if episode.last_row else 0
         flags = outcome.terminated, outcome.truncated
         self.engine.record(Steps(episode.observation, episode.action, reward, after, *flags, follows, episode.carry))
+        self.symptoms.note(episode.action, reward, outcome.terminated)
 
-        episode.observation, episode.action, episode.last_step = after, None, step
+        episode.observation, episode.raw, episode.action, episode.last_row = after, outcome.observation, None, row
         episode.total += reward
         episode.length += 1
         self.episodes[copy] = None if ended else episode
-        return Progress(step, copy, episode.total, episode.length, ended)
+        if step % WINDOW == 0:
+            self.symptoms.warn(self.engine.metrics(lagging=True))
+        return Progress(step, copy, episode.total, episode.length, ended, outcome.info)

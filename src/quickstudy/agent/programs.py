@@ -1,4 +1,4 @@
-"""An algorithm's pure functions as three compiled programs: init, act and advance."""
+"""An algorithm's pure functions as compiled programs: init, act and advance, and two for special cases."""
 
 import functools
 import os
@@ -80,6 +80,29 @@ class Programs:
             return jax.tree.leaves(tree), reports
 
         return self._call("advance", lambda: jax.jit(advance, donate_argnums=0), state, steps, due, key)
+
+    @property
+    def can_advance(self) -> bool:
+        """Without compiling."""
+        return "advance" in self._compiled
+
+    def store(self, state: list[Array], steps: Steps, chunks: Any) -> list[Array]:
+        """Hands over the first `chunks` chunks of these steps, one after another."""
+
+        def store(state: list[Array], steps: Steps, chunks: Array) -> list[Array]:
+            by_chunk = jax.tree.map(lambda rows: rows.reshape(len(rows) // size, size, *rows.shape[1:]), steps)
+
+            def observe(index: Array, tree: State) -> State:
+                return self.algorithm.observe(tree, jax.tree.map(lambda rows: rows[index], by_chunk))
+
+            return jax.tree.leaves(jax.lax.fori_loop(0, chunks, observe, self.structure.unflatten(state)))
+
+        size = self.plan.chunk
+        return self._call("store", lambda: jax.jit(store, donate_argnums=0), state, steps, chunks)
+
+    def copy(self, policy: list[Array]) -> list[Array]:
+        """One that outlives `advance`."""
+        return self._call("copy", lambda: jax.jit(lambda leaves: list(map(jnp.copy, leaves))), policy)
 
 
 _shared: Callable[..., Programs] = functools.lru_cache(maxsize=16)(Programs)

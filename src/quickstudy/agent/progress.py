@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Self
 
 from quickstudy.agent.loop import Progress
+from quickstudy.envs.info import succeeded
 
 
 def say(message: str) -> None:
@@ -18,6 +19,7 @@ class Display:
     def __init__(self, first_step: int, last_step: int | None):
         self.last_step = last_step
         self._returns: deque[float] = deque(maxlen=10)
+        self._successes: deque[bool] = deque(maxlen=20)
         self._marks = deque([(time.monotonic(), first_step)], maxlen=50)
         self._step, self._bar = first_step, self._make_bar() if sys.stderr.isatty() else None
 
@@ -45,6 +47,8 @@ class Display:
         self._step = progress.step
         if progress.episode_ended:
             self._returns.append(progress.episode_return)
+            if (success := succeeded(progress.info)) is not None:
+                self._successes.append(success)
         if time.monotonic() - self._marks[-1][0] > (0.2 if self._bar else 10):
             self._show()
 
@@ -55,6 +59,8 @@ class Display:
         parts = [f"step {self._step:,}" + (f"/{self.last_step:,}" if self.last_step else "")]
         if self._returns:
             parts.append(f"return {statistics.fmean(self._returns):.4g}")
+        if self._successes:
+            parts.append(f"success {statistics.fmean(self._successes):.0%}")
         parts.append(f"{speed:,.0f} steps/s" if speed >= 10 else f"{speed:.2g} steps/s")
         if self.last_step and speed:
             parts.append(f"{timedelta(seconds=round((self.last_step - self._step) / speed))} left")

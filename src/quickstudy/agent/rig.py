@@ -18,7 +18,7 @@ class Rig:
 
     def act(self, observation: Any, mask: Any) -> Any:
         episode = self._episode_at(observation, mask)
-        episode.action, self._last_shown = None, observation
+        episode.action, episode.raw, self._last_shown = None, observation, observation
         self.loop.choose(0)
         assert episode.action is not None
         return self.codec.actions.decode(episode.action)

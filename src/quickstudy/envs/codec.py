@@ -71,6 +71,11 @@ class Codec:
         if not (action_space == own or (narrower and _within(own, action_space))):
             _mismatch("action", own, action_space)
 
+    def reading(self) -> Any:
+        """Equal for two codecs of matching spaces if they turn the same steps into the same numbers."""
+        leaves = [(leaf.path, leaf.layout) for leaf in self.observations.leaves]
+        return leaves, self.stack, list(getattr(self.actions, "leaves", ())), self.actions.low, self.actions.high
+
     def to_json(self) -> dict[str, Any]:
         observation, action = _to_json(self.observations.space), _to_json(self.actions.space)
         layouts = [leaf.layout for leaf in self.observations.leaves]

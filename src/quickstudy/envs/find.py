@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import math
+import numbers
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,6 +16,8 @@ from quickstudy import references
 from quickstudy.envs import games
 from quickstudy.errors import Error, missing_extra, suggest
 from quickstudy.settings import MOST, whole_number
+
+SAVED = ("time_limit", "step_timeout", "restarts", "in_process")
 
 
 class Spaces(NamedTuple):
@@ -31,10 +35,25 @@ class Environment:
     args: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
     time_limit: int | None = None  # episodes are truncated after this many steps
     action_bounds: tuple[Any, Any] | None = None  # (low, high): numbers, or arrays of the action's shape
+    step_timeout: float | None = None  # seconds after which a step counts as hung
+    restarts: int = 0  # how often each copy is started again after it raises, exits or hangs
+    in_process: bool = False  # keeps several copies in the caller's process, which is faster for a fast simulator
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "restarts", whole_number("restarts", self.restarts, 0, MOST))
+        if (seconds := self.step_timeout) is not None:
+            if not (isinstance(seconds, numbers.Real) and seconds is not True and 0 < float(seconds) < math.inf):
+                raise Error(f"step_timeout={seconds!r} is not allowed: expected a number of seconds above 0.")
+            object.__setattr__(self, "step_timeout", float(seconds))
+        if not isinstance(self.in_process, bool):
+            raise Error(f"in_process={self.in_process!r} is not allowed: expected true or false.")
+        if self.in_process and self.wants_workers(1):
+            raise Error("step_timeout and restarts need a worker process. Leave them out, or leave out in_process.")
         if self.time_limit is not None:
             object.__setattr__(self, "time_limit", whole_number("time_limit", self.time_limit, 1, MOST))
+
+    def wants_workers(self, copies: int) -> bool:
+        return bool(self.step_timeout or self.restarts or (copies > 1 and not self.in_process))
 
     @property
     def is_instance(self) -> bool:
@@ -53,18 +72,20 @@ class Environment:
             name, args = self.reference, {key: _to_json(value) for key, value in self.args.items()}
         except (ValueError, SyntaxError):
             name, args = None, {}
-        return {"name": name, "args": args, "time_limit": self.time_limit}
+        return {"name": name, "args": args, **{option: getattr(self, option) for option in SAVED}}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Environment":
-        return cls(saved["name"], args_from_json(saved["args"]), saved["time_limit"])
+        return cls(saved["name"], args_from_json(saved["args"]), **{option: saved[option] for option in SAVED})
 
     def lend_to(self, env: Any) -> "Environment":
-        """A bare `env` gets this one's time limit, and its arguments too if it is the same one."""
+        """A bare `env` gets this one's time limit, and the rest too if it is the same one."""
         if isinstance(env, Environment):
             return env
         same = env is self.source or Environment(env).reference == (self.reference or "")
-        return Environment(env, self.args if same else {}, self.time_limit)
+        if same:
+            return replace(self, source=env, action_bounds=None)
+        return Environment(env, time_limit=self.time_limit, in_process=self.in_process)
 
     def make(self) -> tuple[gym.Env, "Environment"]:
         """The environment, and this description with its id's version filled in."""

@@ -116,6 +116,21 @@ class ObservationCodec:
         vector = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, "float32"), *parts])
         return vector, tuple(images)
 
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """The vectors and images of many observations, each laid out whole as `gymnasium.spaces.flatten` does."""
+        if not self.images:
+            return rows, ()
+        parts: list[np.ndarray] = [rows[:, :0]]
+        images: list[np.ndarray] = []
+        ends = np.cumsum([spaces.flatdim(leaf.space) for leaf in self.leaves])
+        for leaf, part in zip(self.leaves, np.split(rows, ends[:-1], axis=1), strict=True):
+            if leaf.layout == "flat":
+                parts.append(part)
+            else:
+                image, pixels = self.images[len(images)], part.reshape(-1, *leaf.space.shape)
+                images.append(_channels_first(pixels, leaf.layout).reshape(-1, *image.shape).astype(image.dtype))
+        return np.hstack(parts), tuple(images)
+
     def unbatch(self, observation: Any) -> list[Any] | None:
         """The observations in a batch, or None for a single one. A batch has a first axis on every array."""
         if isinstance(observation, list) and observation and self._is_single(observation[0]):

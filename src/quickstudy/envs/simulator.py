@@ -2,13 +2,13 @@
 
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickstudy.envs.find import Environment
+from quickstudy.envs.find import Environment, Spaces
+from quickstudy.envs.games import stacked_frames
 from quickstudy.errors import Error, RunError
 
 FLOAT32_MAX = float(np.finfo("float32").max)
@@ -25,6 +25,16 @@ class Outcome(NamedTuple):
     terminated: bool
     truncated: bool
     mask: Any
+    info: Any = None
+
+
+class Facts(NamedTuple):
+    """What is known of a simulator, wherever it runs."""
+
+    name: str
+    spaces: Spaces
+    stacked_frames: int
+    time_limit: int | None
 
 
 def checked_reward(reward: Any) -> float:
@@ -46,6 +56,11 @@ class Simulator:
             self._masks = self.env.get_wrapper_attr("action_masks")
         except AttributeError:
             self._masks = getattr(self.env, "action_masks", None)
+
+    @property
+    def facts(self) -> Facts:
+        spaces = Spaces(self.env.observation_space, self.env.action_space)
+        return Facts(type(self.env).__name__, spaces, stacked_frames(self.env), self.time_limit)
 
     @property
     def time_limit(self) -> int | None:
@@ -73,7 +88,7 @@ class Simulator:
         observation, reward, terminated, truncated, info = result
         self.length += 1
         truncated = bool(truncated) or self.length == self.description.time_limit
-        return Outcome(observation, reward, bool(terminated), truncated, self._mask(info))
+        return Outcome(observation, reward, bool(terminated), truncated, self._mask(info), info)
 
     def _mask(self, info: Any) -> Any:
         if callable(self._masks):
@@ -84,15 +99,3 @@ class Simulator:
         """An instance that the user made stays theirs to close."""
         if not self.description.is_instance and hasattr(self.env, "close"):
             self.env.close()
-
-
-@contextmanager
-def closing_on_failure(simulators: Sequence[Simulator]) -> Iterator[None]:
-    """A simulator may hold a licence or a child process, and after a failure no one else can close it."""
-    try:
-        yield
-    except BaseException:
-        for simulator in simulators:
-            with suppress(Exception):  # the first failure is the one to see
-                simulator.close()
-        raise

@@ -10,16 +10,19 @@ import numpy as np
 
 from quickstudy import references
 from quickstudy.agent import choosing
-from quickstudy.agent.agent import Agent, load_with_notes
+from quickstudy.agent.agent import Agent
+from quickstudy.agent.loading import load_with_notes
 from quickstudy.agent.progress import say
 from quickstudy.algorithms import bare
 from quickstudy.core import Algorithm
+from quickstudy.envs.copies import closing_on_failure
 from quickstudy.envs.find import Environment, Spaces, args_from_json, described
-from quickstudy.envs.simulator import closing_on_failure
 from quickstudy.errors import Error
 from quickstudy.runs import config as configs
+from quickstudy.runs.board import require_tensorboard
 from quickstudy.runs.config import Run
 from quickstudy.runs.folder import Folder
+from quickstudy.runs.starting import head_start_record, new_agent
 from quickstudy.runs.training import Training
 from quickstudy.settings import annotations
 
@@ -55,7 +58,7 @@ def train(
     folder = Folder(Path(out).expanduser()) if out is not None else None
     if folder:
         folder.require_vacant()
-    agent = _new_agent(told, run, environment)
+    agent = new_agent(told, run, environment)
     with closing_on_failure(agent._simulators):
         record = _record(agent, run, told)
         folder = folder or Folder.new(*_labels(record, agent))
@@ -70,10 +73,12 @@ def train(
                 raise
 
 
-def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algorithm: Any = None) -> Result:
+def resume(
+    folder: PathText, *, steps: int | None = None, env: Any = None, algorithm: Any = None, controller: Any = None
+) -> Result:
     """Goes on to the run's budget, or to a new total of steps. It imports the code that the run's config names.
 
-    `env` and `algorithm` take the place of what the config names, if that has moved or could not be named.
+    `env`, `algorithm` and `controller` take the place of what the config names, if that has moved or has no name.
     """
     home = Folder(Path(folder).expanduser())
     record = home.read_config()
@@ -82,18 +87,15 @@ def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algor
         if record.get("until") is not None and any(row["mean"] >= record["until"] for row in home.evaluations.rows()):
             record["until"] = None  # it was reached, and would stop the run at once
     told = recall(home, record, env, algorithm)
+    told |= {} if controller is None else {"controller": controller}
     run = _run(told)
     with home.locked():
-        if home.checkpoint.exists():
-            agent, notes = load_with_notes(home.checkpoint, environment_of(told), own_algorithm(told), run.device)
-        else:
-            agent, notes = _new_agent(told, run, environment_of(told)), {}
+        agent, notes = _reopened(home, told, run, record.get("absent") or [])
         with closing_on_failure(agent._simulators):
             if steps is not None and (run.steps or 0) < agent.steps:
                 raise Error(f"This run already has {agent.steps:,} steps. The new total must be at least that.")
-            moved = {
-                key: references.absolute(name) for key, name in (("env", env), ("algo", algorithm)) if type(name) is str
-            }
+            given = {"env": env, "algo": algorithm, "controller": controller}
+            moved = {key: references.absolute(name) for key, name in given.items() if type(name) is str}
             home.write_config(record | moved | {"steps": run.steps})
             if not home.checkpoint.exists():
                 home.keep_earlier_logs()
@@ -101,9 +103,24 @@ def resume(folder: PathText, *, steps: int | None = None, env: Any = None, algor
             return _complete(agent, home, run, record, notes)
 
 
+def _reopened(home: Folder, told: Mapping[str, Any], run: Run, absent: list[str]) -> tuple[Agent, dict[str, Any]]:
+    anew = not home.checkpoint.exists()
+    for key in ("controller", "reward") if anew else ("controller",):
+        if isinstance(told.get(key), str):
+            say(f"Importing {told[key]}, the run's {key}.")
+    if not anew:
+        source = environment_of(told), own_algorithm(told), run.device
+        return load_with_notes(home.checkpoint, *source, controller=told.get("controller"))
+    if lacking := [key for key in absent if key not in told]:
+        remedy = "Give it: qs.resume(folder, controller=...)" if lacking == ["controller"] else "Train anew"
+        raise Error(f"{home.path} has no checkpoint yet, and its config could not name its {lacking[0]}. {remedy}.")
+    return new_agent(told, run, environment_of(told)), {}
+
+
 def recall(folder: Folder, record: Mapping[str, Any], env: Any, algorithm: Any) -> dict[str, Any]:
     """A run's options from its config, with what the caller gives in their place. Says what will be imported."""
-    told = configs.tidy({key: value for key, value in record.items() if key != "unnamed"}, str(folder.config))
+    options = {key: value for key, value in record.items() if key not in ("unnamed", "absent")}
+    told = configs.tidy(options, str(folder.config))
     told["env_args"] = args_from_json(told.get("env_args", {}))
     told = configs.merged(told, configs.tidy({"env": env, "algo": algorithm}, "resume"))
     if env is not None and not isinstance(env, str):
@@ -129,19 +146,15 @@ def _run(told: Mapping[str, Any]) -> Run:
     run = Run(**{key: told[key] for key in annotations(Run) if key in told})
     if run.until is not None and run.eval_every == 0:
         raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
+    if run.tensorboard:
+        require_tensorboard()
     return run
 
 
 def environment_of(told: Mapping[str, Any]) -> Environment:
     given = described(told["env"])
-    limits = {key: told[key] for key in ("time_limit", "action_bounds") if key in told}
+    limits = {key: told[key] for key in configs.OF_THE_ENVIRONMENT if key in told}
     return dataclasses.replace(given, args={**given.args, **told["env_args"]}, **limits)
-
-
-def _new_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Agent:
-    choice = choosing.Choice(told.get("algo"), told["settings"], told.get("recipe"))
-    options = {name: getattr(run, name) for name in ("seed", "copies", "history", "images", "device")}
-    return Agent(environment, choice, **options)
 
 
 def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,20 +163,23 @@ def _record(agent: Agent, run: Run, told: Mapping[str, Any]) -> dict[str, Any]:
     code = {name: references.reference_to(getattr(agent.algorithm, name)) for name in algorithm["code"]}
     bounds = agent._environment.action_bounds
     return {
-        "env": env["name"],
-        "env_args": env["args"],
-        "time_limit": env["time_limit"],
+        "env": env.pop("name"),
+        "env_args": env.pop("args"),
+        **env,
         "action_bounds": None if bounds is None else [np.asarray(bound, float).tolist() for bound in bounds],
         "algo": algorithm["name"] or references.reference_to(type(bare(agent.algorithm))),
         "recipe": told.get("recipe"),
         "settings": algorithm["settings"] | {name: where for name, where in code.items() if where},
         "unnamed": [name for name, where in code.items() if not where],
+        **head_start_record(told),
         **dataclasses.asdict(run),
+        "history": agent._codec.history.length,
+        "overlap": agent._engine.overlap,
     }
 
 
 def _labels(record: Mapping[str, Any], agent: Agent) -> tuple[str, str]:
-    env = record["env"] or type(agent._simulators[0].env).__name__
+    env = record["env"] or agent._simulators[0].facts.name
     return env.rpartition(":")[2], (record["algo"] or type(bare(agent.algorithm)).__name__).rpartition(":")[2]
 
 

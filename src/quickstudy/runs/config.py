@@ -1,6 +1,6 @@
 """What a run is told: by a preset, by a TOML file and by its caller, each overriding the one before."""
 
-import codecs
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -15,11 +15,11 @@ from quickstudy import settings as s
 from quickstudy.envs.observations import ImageLayout
 from quickstudy.errors import Error, suggest
 from quickstudy.settings import doc, settings
+from quickstudy.text import read_toml
 
 DEFAULT_STEPS = 100_000
 BUDGETS = ("steps", "episodes", "hours")
 TABLES = ("settings", "env_args")
-MOST_BYTES = 1_000_000
 
 
 @settings
@@ -33,6 +33,9 @@ class Run:
     seed: Annotated[int, Meta(ge=0), doc("Decides the whole run.")] = 0
     copies: Annotated[s.Count, doc("Copies of the environment.")] = 1
     history: Annotated[s.Natural, doc("Earlier steps, observation and action, that the policy also sees.")] = 0
+    overlap: Annotated[bool | None, doc("Learn while the simulator steps. None: if it runs in a worker.")] = None
+    drop_replay: Annotated[bool, doc("Leave behind the replay of the agent that the run starts from.")] = False
+    tensorboard: Annotated[bool, doc("Also log for TensorBoard.")] = False
     eval_every: Annotated[s.Natural | None, doc("Steps between evaluations; 0 for none.")] = None
     eval_episodes: Annotated[s.Count | None, doc("Episodes in an evaluation.")] = None
     checkpoint_seconds: Annotated[s.NonNegative, doc("The longest time between checkpoints.")] = 60.0
@@ -41,8 +44,17 @@ class Run:
     device: Annotated[Literal["cpu", "gpu"] | None, doc("cpu or gpu.")] = None
 
 
-KEYS = ("env", "algo", "recipe", "time_limit", "action_bounds", *TABLES, *s.annotations(Run))
-ALIASES = {"algorithm": "algo", "environment": "env", "set": "settings", "env_arg": "env_args"}
+OF_THE_ENVIRONMENT = ("time_limit", "action_bounds", "step_timeout", "restarts", "in_process")
+HEAD_START = ("start_from", "prefill", "columns", "reward", "controller")
+KEYS = ("env", "algo", "recipe", *OF_THE_ENVIRONMENT, *HEAD_START, *TABLES, *s.annotations(Run))
+ALIASES = {
+    "algorithm": "algo",
+    "environment": "env",
+    "set": "settings",
+    "env_arg": "env_args",
+    "from": "start_from",
+    "column": "columns",
+}
 
 
 def _plain_key(key: str) -> str:
@@ -61,7 +73,7 @@ def tidy(layer: Mapping[str, Any], origin: str) -> dict[str, Any]:
             continue
         if key in tidied:
             raise Error(f"{origin} gives {key} twice. Keep one.")
-        if key in TABLES and not isinstance(value, Mapping):
+        if key in (*TABLES, "columns") and not isinstance(value, Mapping):
             raise Error(f"{origin}: {written} must be a table of names and values, not {value!r}.")
         if key == "recipe" and not isinstance(value, str):
             raise Error(f"{origin}: recipe must be a name, such as 'paper', not {value!r}.")
@@ -80,32 +92,8 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def decoded(data: bytes) -> str:
-    """Text as editors save it: UTF-8, UTF-16 or Windows-1252, with any line endings."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    elif b"\0" in data[:2]:
-        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
-
-
 def from_file(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise Error(f"{path} is over {MOST_BYTES:,} bytes, too large to be a run's settings. Check the path.")
-        layer = tidy(tomllib.loads(decoded(data)), str(path))
-    except OSError as fault:
-        raise Error(f"{path} cannot be read: {fault.strerror}. Check the path.") from None
-    except (ValueError, RecursionError) as fault:
-        hint = "Text goes in straight quotes, a Windows path in single ones, and decimals take a point."
-        raise Error(f"{path} is not valid TOML: {fault}. {hint}") from None
+    layer = tidy(read_toml(path), str(path))
 
     def meant(value: Any) -> Any:
         if isinstance(value, str) and references.names_file(value):
@@ -114,7 +102,11 @@ def from_file(path: Path) -> dict[str, Any]:
         return None if isinstance(value, str) and value.lower() == "none" else value  # TOML has no word for it
 
     layer["settings"] = {_plain_key(name): meant(value) for name, value in layer.get("settings", {}).items()}
-    return layer | {key: meant(layer[key]) for key in ("env", "algo") if key in layer}
+    for key in ("start_from", "prefill"):
+        if isinstance(layer.get(key), str) and os.path.exists(path.parent / layer[key]):  # noqa: PTH110 (never raises)
+            layer[key] = str(path.parent / layer[key])
+    layer |= {key: meant(layer[key]) for key in ("env", "algo", "reward", "controller") if key in layer}
+    return {key: value for key, value in layer.items() if value is not None}
 
 
 def presets() -> dict[str, str]:

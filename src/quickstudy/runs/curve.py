@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from quickstudy.files import atomically
-from quickstudy.runs.folder import Folder
+from quickstudy.runs.folder import Folder, writing
 
 
 def smoothed(values: Sequence[float], weight: float = 0.9) -> list[float]:
@@ -27,11 +27,13 @@ def draw_curve(folder: Folder, title: str) -> None:
     if evaluations := folder.evaluations.rows():
         steps, means = [row["step"] for row in evaluations], [row["mean"] for row in evaluations]
         axes.plot(steps, means, "o-", color="C1", markersize=4, label="evaluation")
+    if scores := [row["return"] for row in folder.controller.rows()]:
+        axes.axhline(sum(scores) / len(scores), color="C2", linestyle="--", label="your controller")
     if episodes or evaluations:
         axes.legend(frameon=False)
     axes.set_title(title, parse_math=False)
     axes.set(xlabel="environment steps", ylabel="return", xlim=(0, None))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    with atomically(folder.curve) as scratch:
+    with writing(folder.curve), atomically(folder.curve) as scratch:
         figure.savefig(scratch, format="png")

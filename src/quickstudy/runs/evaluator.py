@@ -4,11 +4,13 @@ import statistics
 import time
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quickstudy.agent import archive
-from quickstudy.agent.agent import Agent, load_with_notes
+from quickstudy.agent.agent import Agent
 from quickstudy.agent.evaluation import DEFAULT_CAP, Evaluation, play
+from quickstudy.agent.loading import load_with_notes
+from quickstudy.runs.baseline import Baseline
 from quickstudy.runs.config import Run
 from quickstudy.runs.folder import Folder
 
@@ -28,11 +30,17 @@ class Waiting(NamedTuple):
     seconds: float
 
 
+class _Stopped(Exception):
+    """A signal came during an evaluation, which can wait where saving cannot."""
+
+
 class Evaluator:
     def __init__(self, agent: Agent, folder: Folder, run: Run, seconds_spent: float):
         self.agent, self.folder, self.run = agent, folder, run
         self.seconds_spent = seconds_spent
+        self.signals: list[int] = []
         self._seconds_per_episode = 0.0
+        self._baseline = Baseline(agent, folder)
         self._episodes = run.eval_episodes or (10 if run.until is None else 20)
         self._best = archive.read(folder.best)[0]["notes"]["returns"] if folder.best.exists() else None
         rows = folder.evaluations.rewind(agent.steps)
@@ -71,34 +79,45 @@ class Evaluator:
     def _score_waiting(self, training_seconds: float) -> None:
         while self._waiting:
             agent, seconds = self._waiting[0]
-            result = self._play(agent, max(self._credit(training_seconds), BRIEF_SECONDS))
+            started = time.monotonic()
+            try:
+                result, steps_spent = self._play(agent, max(self._credit(training_seconds), BRIEF_SECONDS))
+            except _Stopped:
+                return
+            finally:
+                self.seconds_spent += time.monotonic() - started
             if self._beats_best(result.returns) or self._reaches_goal(result):
                 agent._save(self.folder.best, {"returns": result.returns})
                 self._best = result.returns
             self.latest = {"step": agent.steps, "mean": result.mean, "seconds": round(seconds, 3), "std": result.std}
-            self.latest |= {"episodes": len(result.returns), "steps_spent": sum(result.lengths)}
+            self.latest |= {"episodes": len(result.returns), "steps_spent": steps_spent}
+            self.latest |= {} if result.success_rate is None else {"success_rate": result.success_rate}
+            self.latest |= self._baseline.columns(len(result.returns))
             self.folder.evaluations.append(self.latest)
             self.reached |= self._reaches_goal(result)
             self._waiting.pop(0)
             self._file(agent.steps).unlink(missing_ok=True)
 
-    def _play(self, agent: Agent, seconds: float) -> Evaluation:
+    def _stop_if_signalled(self, _: Any) -> None:
+        if self.signals:
+            raise _Stopped
+
+    def _play(self, agent: Agent, seconds: float) -> tuple[Evaluation, int]:
         """Fewer episodes where time is short, unless the user set their number, or they may end the run or the best."""
-        started, result = time.monotonic(), Evaluation([], [])
+        started, result, controller_steps = time.monotonic(), Evaluation([], []), 0
         simulator = self.agent._simulators[0]
         endless = not simulator.time_limit and not self.agent._engine.counters.endings
         cap = min(DEFAULT_CAP, max(LEAST_CAP, self.agent.steps)) if endless else None
         for episode in range(self._episodes):
-            one = play(agent, simulator, 1, FIRST_SEED + episode, cap)
-            result = Evaluation(result.returns + one.returns, result.lengths + one.lengths)
+            result += play(agent, simulator, 1, FIRST_SEED + episode, cap, self._stop_if_signalled)
+            controller_steps += self._baseline.score(episode, FIRST_SEED + episode, cap, self._stop_if_signalled)
             self._seconds_per_episode = (time.monotonic() - started) / (episode + 1)
             challenging = len(result.returns) < len(self._best or ()) and self._beats_best(result.returns)
             decisive = challenging or self._reaches_goal(result)
             thinned = self.run.eval_episodes is None and self.run.eval_every is None and not decisive
             if thinned and (episode + 2) * self._seconds_per_episode > seconds:
                 break
-        self.seconds_spent += time.monotonic() - started
-        return result
+        return result, sum(result.lengths) + controller_steps
 
     def _reaches_goal(self, result: Evaluation) -> bool:
         return self.run.until is not None and result.mean >= self.run.until

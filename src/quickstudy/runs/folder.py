@@ -3,9 +3,10 @@
 import csv
 import json
 import math
+import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from itertools import count
@@ -14,11 +15,25 @@ from typing import Any
 
 import filelock
 
-from quickstudy.errors import Error
+from quickstudy.errors import Error, RunError
 from quickstudy.files import atomically, remove_partial
 
 FORMAT = 1
 LIBRARIES = ("quickstudy", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
+
+
+class Unwritable(RunError):
+    """Part of a run's folder could not be written, so its logs may lack a row."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as fault:
+        raise Unwritable(
+            f"{path} could not be written: {fault.strerror}. The last checkpoint is whole: make room, then resume."
+        ) from None
 
 
 class Log:
@@ -26,6 +41,7 @@ class Log:
 
     def __init__(self, path: Path, columns: Sequence[str] = ("step",)):
         self.path, self.columns = path, list(columns)
+        self.listener: Callable[[Mapping[str, float]], None] | None = None  # is shown each new row
 
     def rows(self) -> list[dict[str, float]]:
         """Without a last line that a crash cut off."""
@@ -50,7 +66,11 @@ class Log:
 
     def _rewrite(self, rows: Sequence[Mapping[str, float]]) -> None:
         self.columns = list(dict.fromkeys([*self.columns, *(name for row in rows[-1:] for name in row)]))
-        with atomically(self.path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        with (
+            writing(self.path),
+            atomically(self.path) as scratch,
+            scratch.open("w", newline="", encoding="utf-8") as file,
+        ):
             csv.writer(file, lineterminator="\n").writerows([self.columns, *map(self._cells, rows)])
 
     def _cells(self, row: Mapping[str, float]) -> list[str]:
@@ -58,12 +78,18 @@ class Log:
         return ["" if math.isnan(value) else repr(value).removesuffix(".0") for value in values]
 
     def append(self, row: Mapping[str, float]) -> None:
-        if not row.keys() <= set(self.columns):
-            earlier = self.rows()
-            self._rewrite([*earlier, row])
-            return
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            file.write(",".join(self._cells(row)) + "\n")
+        if row.keys() <= set(self.columns) and self.path.exists():
+            with writing(self.path), self.path.open("a", newline="", encoding="utf-8") as file:
+                file.write(",".join(self._cells(row)) + "\n")
+        else:
+            self._rewrite([*self.rows(), row])
+        if self.listener:
+            self.listener(row)
+
+    def sync(self) -> None:
+        """So that after a power cut no checkpoint is ahead of its logs."""
+        with writing(self.path), self.path.open("ab") as file:
+            os.fsync(file.fileno())
 
 
 class Folder:
@@ -74,6 +100,7 @@ class Folder:
         self.episodes = Log(path / "episodes.csv", ("step", "return", "length", "seconds"))
         self.evaluations = Log(path / "evaluations.csv", ("step", "mean", "seconds", "std", "episodes", "steps_spent"))
         self.metrics = Log(path / "metrics.csv")
+        self.controller = Log(path / "controller.csv", ("step", "seed", "return", "length"))
 
     @classmethod
     def new(cls, *words: str) -> "Folder":
@@ -92,7 +119,7 @@ class Folder:
         raise AssertionError
 
     def _files(self) -> list[Path]:
-        logs = self.episodes, self.evaluations, self.metrics
+        logs = self.episodes, self.evaluations, self.metrics, self.controller
         return [self.config, self.checkpoint, self.best, self.curve, *(log.path for log in logs)]
 
     def require_vacant(self) -> None:
@@ -132,7 +159,7 @@ class Folder:
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         versions = {library: metadata.version(library) for library in LIBRARIES}
-        with atomically(self.config) as scratch:
+        with writing(self.config), atomically(self.config) as scratch:
             scratch.write_text(json.dumps({"format": FORMAT, **config, "versions": versions}, indent=2) + "\n", "utf-8")
 
     def read_config(self) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from quickstudy.agent.agent import Agent, load
+from quickstudy.agent.agent import Agent
+from quickstudy.agent.loading import load
 from quickstudy.envs.find import Environment
 from quickstudy.errors import Error
 from quickstudy.runs.commands import environment_of, own_algorithm, recall

@@ -1,0 +1,59 @@
+"""The user's own controller, which can drive the warm-up and is the score to beat."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from quickstudy import references
+from quickstudy.envs.actions import Actions
+from quickstudy.errors import Error, RunError
+
+
+def afresh(policy: Any) -> Callable[[Any], Any]:
+    """For a new episode: a class gives a new object, and an object that has a `reset` is reset."""
+    if inspect.isclass(policy):
+        return policy()  # type: ignore[return-value]
+    if callable(getattr(policy, "reset", None)):
+        policy.reset()
+    return policy
+
+
+def checked_controller(controller: Any) -> Any:
+    controller = references.fetch(controller) if isinstance(controller, str) else controller
+    try:
+        made: Any = controller() if inspect.isclass(controller) else controller
+        inspect.signature(made).bind(None)
+    except TypeError as fault:
+        raise Error(
+            f"{controller!r} is not a controller ({fault}). Give a function from observation to action, an object "
+            "that can be called so, or a class that makes one without arguments."
+        ) from None
+    except ValueError:
+        pass  # compiled code may have no signature
+    return controller
+
+
+class Controller:
+    def __init__(self, policy: Any, actions: Actions, copies: int):
+        self.policy, self._actions, self._shared = policy, actions, copies > 1
+
+    def begin(self) -> Callable[[Any], np.ndarray]:
+        """For one episode: from a raw observation to the algorithm's form of the controller's action."""
+        own = copy.deepcopy(self.policy) if self._shared and not inspect.isroutine(self.policy) else self.policy
+        control, actions = afresh(own), self._actions
+
+        def act(observation: Any) -> np.ndarray:
+            action = control(observation)
+            try:
+                if isinstance(space := actions.space, spaces.Box):  # as an actuator saturates
+                    action = np.reshape(action, space.shape) if np.size(action) == space.low.size else action
+                    action = np.clip(actions.row(action).reshape(space.shape), space.low, space.high)
+                return actions.encode(action)
+            except RunError as fault:
+                raise RunError(f"The controller cannot be followed: {fault}. Check the controller.") from None
+
+        return act

@@ -1,0 +1,87 @@
+"""Plain warnings for the commonest reasons why an agent does not learn."""
+
+import math
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from quickstudy.core import Spec
+
+WINDOW = 1_000  # steps of evidence that a warning rests on, and steps between looks
+SATURATED = 0.9  # the mean distance of an action from the middle of its range, where 1 is the bound
+SCALED_REWARD = 10.0  # the most that automatic scaling lets a reward be
+POOR_MODEL = 0.5  # the share of the variance that the model leaves unexplained
+
+
+class Symptoms:
+    """Each is reported once."""
+
+    def __init__(self, algorithm: Any, spec: Spec):
+        self.algorithm, self.spec = algorithm, spec
+        self._actions: deque[np.ndarray] = deque(maxlen=WINDOW)
+        self._steps, self._lowest, self._highest, self._terminated = 0, math.inf, -math.inf, False
+        self._reported: set[str] = set()
+
+    def note(self, action: Any, reward: float, terminated: bool) -> None:
+        self._actions.append(action)
+        self._steps += 1
+        self._terminated |= terminated
+        if not self._lowest <= reward <= self._highest:
+            self.note_rewards(reward, reward)
+
+    def note_rewards(self, lowest: float, highest: float) -> None:
+        self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+
+    def warn(self, metrics: Mapping[str, float]) -> None:
+        for check in (self._flat_reward, self._saturation, self._runaway_critic, self._poor_model):
+            if self._steps >= WINDOW and check.__name__ not in self._reported:
+                for message in check(metrics):
+                    self._reported.add(check.__name__)
+                    warnings.warn(message, stacklevel=2)
+
+    def _flat_reward(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        # A constant reward does teach, where episodes terminate: to last, or to finish soon.
+        if self._lowest == self._highest and not (self._terminated and self._lowest):
+            yield (
+                f"The reward has been {self._lowest:g} at each of {self._steps:,} steps, so there is nothing to learn "
+                "from yet. Check the reward. If it is rare, also pay for coming closer, or set bonus=rnd."
+            )
+
+    def _saturation(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        if self.spec.kind != "continuous":
+            return
+        distance = np.minimum(np.abs(self._actions), 1).mean(axis=0) * np.less(self.spec.low, self.spec.high)
+        if distance[worst := int(distance.argmax())] > SATURATED:
+            yield (
+                f"Action {worst} is saturated: for {WINDOW:,} steps it has kept close to its bounds, "
+                f"{self.spec.low[worst]:g} and {self.spec.high[worst]:g}. Unless that is the best control, check the "
+                "reward's sign, charge for effort, or widen the bounds."
+            )
+
+    def _runaway_critic(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        def setting(name: str, otherwise: float) -> float:
+            return getattr(self.algorithm, name, otherwise)
+
+        if (gamma := setting("gamma", 1)) == 1:
+            return
+        unscaled = (max(-self._lowest, self._highest) + abs(setting("reward_offset", 0))) * setting("reward_scale", 1)
+        possible = (SCALED_REWARD if setting("auto_scale", False) else max(unscaled, 1)) / (1 - gamma)
+        for name, power in (("q", 1), ("critic_loss", 0.5), ("value_loss", 0.5)):
+            if not abs(metrics.get(name, 0)) ** power <= 3 * possible:
+                yield (
+                    f"The critic is diverging: {name} is {metrics[name]:.3g}, and the rewards cannot add up to more "
+                    f"than {possible:.3g}. Lower learning_rate, updates_per_step or gamma."
+                )
+                return
+
+    def _poor_model(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        if metrics.get("model_error", 0) > POOR_MODEL:
+            parts = [name for name in metrics if name.startswith("model_error_")]
+            worst = max(parts, key=metrics.__getitem__, default="").removeprefix("model_error_")
+            yield (
+                f"The model predicts badly: it misses {metrics['model_error']:.0%} of the variance, most of all in "
+                f"{worst or 'its targets'}. If the plant has hidden state, set history. If it is noisy, use sac."
+            )

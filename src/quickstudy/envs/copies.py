@@ -1,0 +1,76 @@
+"""Opening an environment's copies, in this process or in workers."""
+
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from quickstudy.envs.find import Environment
+from quickstudy.envs.simulator import Simulator
+from quickstudy.envs.worker import Unsendable, Worker
+from quickstudy.errors import Error, SimulatorFailed
+
+MOST_WORKERS = 256
+Copy = Simulator | Worker
+
+
+def open_copy(description: Environment, copies: int = 1) -> Copy:
+    """The first of this many copies. The others wait until nothing is left to refuse."""
+    if description.is_instance and copies > 1:
+        raise _one_instance(copies)
+    if not description.wants_workers(copies):
+        return Simulator(description)
+    if description.is_instance:
+        raise Error("step_timeout and restarts need to make the environment anew. Pass its id, class or factory.")
+    if copies > MOST_WORKERS:
+        raise Error(f"{copies} worker processes are more than the limit of {MOST_WORKERS}. Use fewer, or in_process.")
+    try:
+        worker = Worker(description)
+        _await([worker])
+        return worker
+    except Unsendable as reason:
+        problem = f"The environment cannot be sent to a worker process ({reason})"
+        if description.wants_workers(1):
+            raise Error(f"{problem}, which step_timeout and restarts need. Name it as file.py:Name.") from None
+        warnings.warn(f"{problem}, so its copies take turns in this one. Name it as file.py:Name.", stacklevel=2)
+        return Simulator(description)
+
+
+def add_copies(opened: list[Copy], copies: int) -> None:
+    while 0 < len(opened) < copies:
+        opened.append(type(opened[0])(opened[0].description))
+        if opened[-1].core is opened[0].core:
+            raise _one_instance(copies)
+    _await([copy for copy in opened[1:] if isinstance(copy, Worker)])
+
+
+def forgive(simulator: Copy, fault: SimulatorFailed, place: str) -> None:
+    """Says that the simulator will be started again, or raises the fault."""
+    if not isinstance(simulator, Worker):
+        raise fault
+    print(simulator.forgive(fault, place), file=sys.stderr, flush=True)
+
+
+def _await(workers: Sequence[Worker]) -> None:
+    try:
+        with closing_on_failure(workers):
+            for worker in workers:
+                worker.ready()
+    except SimulatorFailed as fault:
+        raise SimulatorFailed(f"Before the first step, {fault.what}.", fault.traceback) from None
+
+
+def _one_instance(copies: int) -> Error:
+    return Error(f"{copies} copies cannot be made of one instance. Pass the environment's id, class or factory.")
+
+
+@contextmanager
+def closing_on_failure(simulators: Sequence[Copy]) -> Iterator[None]:
+    """A simulator may hold a licence or a child process, and after a failure no one else can close it."""
+    try:
+        yield
+    except BaseException:
+        for simulator in simulators:
+            with suppress(Exception):  # the first failure is the one to see
+                simulator.close()
+        raise

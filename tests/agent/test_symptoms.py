@@ -1,0 +1,70 @@
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from toys import ALGORITHMS, HERE, LEVER_SPEC, Drift, Toy, make
+
+from quickstudy.agent.symptoms import Symptoms
+
+SAC = ALGORITHMS["sac"]
+
+
+def said(work):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        work()
+    return [str(warning.message) for warning in caught]
+
+
+class Paying(Toy):
+    def __init__(self, action_space, pay, terminates=False):
+        super().__init__(action_space)
+        self.pay, self.terminates = pay, terminates
+
+    def respond(self, action):
+        return HERE, self.pay(action), self.terminates and self.time == 5, self.time == 5
+
+
+class Noise(Toy):
+    def respond(self, action):
+        return self.np_random.normal(size=2).astype("float32") * 2**self.time, self.np_random.normal(), False, True
+
+
+def test_a_healthy_run_is_silent():
+    assert not said(lambda: make("mbpo", Drift).learn(1_000))
+
+
+@pytest.mark.parametrize(("reward", "terminates", "count"), [(-1, False, 1), (0, True, 1), (1, True, 0)])
+def test_a_reward_that_never_changes(reward, terminates, count):
+    messages = said(lambda: make("dqn", Paying, pay=lambda _: reward, terminates=terminates).learn(2_000))
+    assert len(messages) == count and all(f"reward has been {reward} at each of 1,000" in text for text in messages)
+
+
+def test_saturated_actions():
+    (message,) = said(lambda: make("td3", Paying, pay=lambda action: float(action[0])).learn(2_000))
+    assert "Action 0 is saturated" in message and "-1 and 1" in message
+
+
+def test_a_model_that_predicts_badly():
+    (message,) = said(lambda: make("mbpo", Noise).learn(1_000))
+    assert "model predicts badly" in message and "set history" in message
+
+
+@pytest.mark.parametrize(
+    ("scaled", "metrics", "count"),
+    [
+        (True, {"q": -90}, 0),
+        (True, {"q": -900}, 1),
+        (True, {"value_loss": 1e6}, 1),
+        (True, {"critic_loss": np.nan}, 1),
+        (False, {"q": 9_000}, 0),
+        (False, {"q": 90_000}, 1),
+    ],
+)
+def test_a_critic_beyond_what_the_rewards_can_add_up_to(scaled, metrics, count):
+    symptoms = Symptoms(replace(SAC, auto_scale=scaled), LEVER_SPEC)
+    for reward in range(1_000):
+        symptoms.note([0], reward, False)
+    messages = said(lambda: [symptoms.warn(metrics) for _ in range(2)])
+    assert len(messages) == count and all("critic is diverging" in text for text in messages)
