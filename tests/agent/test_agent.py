@@ -40,6 +40,7 @@ class Counting:
         return state._replace(learner=state.learner + 1), {}
 
 
+@pytest.mark.filterwarnings("ignore:The reward has been")
 @pytest.mark.parametrize("copies", [1, 6])
 def test_steps_and_updates_do_not_depend_on_the_copies(copies):
     envs = []

@@ -64,6 +64,7 @@ class Engine:
         self._leaves: list[Any] = []  # the policy's, the learner's and, once there is room for it, the memory's
         self._policy_count = self.programs.policy_structure.num_leaves
         self._memory_start = self._policy_count + len(jax.tree.leaves(self.programs.template.learner))
+        self._overflowed = False  # weights can be finite, and yet too large to compute with
         self._behind: Behind | None = None
         self._thread = ThreadPoolExecutor(1, "quickstudy-learning")  # it starts with its first job
         self._learning: Future | None = None
@@ -93,12 +94,13 @@ class Engine:
         return self._leaves[: self._policy_count]
 
     def act(
-        self, observation: Observation, carry: Any, key: np.ndarray, *, explore: bool, lagging: bool = False
+        self, observation: Observation, carry: Any, key: np.ndarray, *, explore: bool, training: bool = False
     ) -> tuple[np.ndarray, Any]:
-        policy = self._behind.policy if lagging and self._behind else self._policy()
+        policy = self._behind.policy if training and self._behind else self._policy()
         action, carry = self.programs.act(policy, carry, observation, key, explore)
         action = np.asarray(action)
         if action.dtype.kind == "f" and not np.isfinite(action).all():
+            self._overflowed |= training  # `predict` may have been given anything
             raise self._diverged()
         return action, None if carry is None else np.array(carry)
 
@@ -186,7 +188,7 @@ class Engine:
 
     def _diverged(self) -> Diverged:
         return Diverged(
-            f"Learning diverged by step {self.counters.steps}: the policy's weights are no longer numbers. "
+            f"Learning diverged by step {self.counters.steps}: the policy no longer gives numbers. "
             "Lower learning_rate, or turn auto_scale on."
         )
 
@@ -194,7 +196,7 @@ class Engine:
         policy = self._policy()
         if any(leaf.is_deleted() for leaf in self._leaves):
             raise Diverged("An update failed part way, and took the agent's state with it. Load its last saved file.")
-        if not all(np.isfinite(np.asarray(leaf)).all() for leaf in policy):
+        if self._overflowed or not all(np.isfinite(np.asarray(leaf)).all() for leaf in policy):
             raise self._diverged()
 
     def without_memory(self) -> Self:

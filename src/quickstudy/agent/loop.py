@@ -127,7 +127,7 @@ class Loop:
             carry = np.array([episode.carry for episode in rows]) if engine.plan.carry else None
             key = seeds.key_data(engine.seed, Stream.ACT, steps)
             seen = batch([episode.observation for episode in rows])
-            actions, carry = engine.act(seen, carry, key, explore=True, lagging=True)
+            actions, carry = engine.act(seen, carry, key, explore=True, training=True)
         for row, episode in enumerate(open_episodes):
             if episode.action is not None:
                 continue
