@@ -56,12 +56,12 @@ class Crane(gym.Env):
 
 
 class Controller:
-    """A position loop around a speed loop, with sway feedback. Speeds are differences of successive readings."""
+    """PD on the trolley's position and on the sway. Speeds are differences of successive readings."""
 
-    GAINS = (0.53, 6.0, 1_950.0, 3_370.0, -1_240.0)  # position (1/s), top speed (m/s), speed (N s/m), sway (N, N s)
+    GAINS = (1_030.0, 1_950.0, 3_400.0, -1_230.0)  # position (N/m), speed (N s/m), angle (N/rad), swing (N s/rad)
 
     def __init__(self, gains=GAINS):
-        self.approach, self.top_speed, self.speed_gain, self.angle_gain, self.swing_gain = gains
+        self.gains = np.array(gains)
         self.reset()
 
     def reset(self):
@@ -71,7 +71,6 @@ class Controller:
         position, angle, target = map(float, observation)
         last_position, last_angle = self.last or (position, angle)
         speed, swing = (position - last_position) / SECONDS, (angle - last_angle) / SECONDS
-        wanted_speed = min(max(self.approach * (target - position), -self.top_speed), self.top_speed)
-        force = self.speed_gain * (wanted_speed - speed) + self.angle_gain * angle + self.swing_gain * swing
         self.last = position, angle
+        force = self.gains @ [target - position, -speed, angle, swing]
         return np.float32([min(max(force, -MOST_FORCE), MOST_FORCE)])

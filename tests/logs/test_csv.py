@@ -78,6 +78,7 @@ SAVED = {
     "an index and notes": re.sub(r"(?m)^(?=[ab],)", '7,"two\nlines",', ",note," + CLEAN),
     "a last observation alone": CLEAN.replace("100,-1,0,1", ",,,"),
     "joined files": CLEAN.replace("0,1\nb,310", f"0,0\n\ufeff{HEADER}\na,310").replace("b,", "a,"),
+    "a row of totals": CLEAN + "Total,1524.75,501225.5,250,-6.75,,\n",
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -126,6 +127,8 @@ BAD = {
     "no rows under it": HEADER,
     "no header.*column mapping": BODY,
     "is empty": " \n\n",
+    "no header.*begins ',,,": "," * 1_999_000,
+    "row 1 is over": "\0" * 2_000_001,
     "workbook": "PK\x03\x04",
     "row 2 is over 2,000,000 characters": HEADER + "\n" + "1," * 1_000_001,
 }

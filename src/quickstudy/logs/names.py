@@ -67,7 +67,7 @@ class Names:
                 raise Error(f"The column mapping gives {ours} twice. Keep one.")
         self._mapped = {form(name) for name in self.mapping.values() if name for form in (_loose, _bare)} - {""}
 
-    def recognised(self, cells: list[str]) -> int:
+    def recognised(self, cells: set[str]) -> int:
         """How many of these cells name a column."""
         return sum(1 for cell in cells if _ours(cell) or _loose(cell) in self._mapped or _bare(cell) in self._mapped)
 

@@ -13,12 +13,13 @@ MOST_BYTES = 4_000_000_000
 LONGEST_ROW = 2_000_000  # characters; also the most that is searched for the header
 MOST_TITLE_ROWS = 1_000
 SEPARATORS = ",;\t| "
+SUMMARIES = ("total", "totals", "sum", "mean", "average")  # how a row begins that someone added under the steps
 
 Row = tuple[int, list[str]]
 
 
 class Sheet:
-    def __init__(self, path: Path, recognised: Callable[[list[str]], int]):
+    def __init__(self, path: Path, recognised: Callable[[set[str]], int]):
         """The header is the row, and the separator the one, that give the most `recognised` names."""
         self.path = path
         self.separator, self.header_row, best, searched = ",", 0, 0, 0
@@ -33,8 +34,9 @@ class Sheet:
                 if separator == " " and any(other in line for other in ",;\t|"):
                     continue
                 cells = _split(line, separator)
-                if (score := recognised(cells)) > best:
-                    self.separator, self.header_row, self.header, best = separator, row, cells, score
+                if (score := recognised({tidied(cell) for cell in set(cells)})) > best:
+                    self.separator, self.header_row, best = separator, row, score
+                    self.header = [tidied(cell) for cell in cells]
         if not first:
             raise Error(f"{path} is empty. A log has a header, and a row for each step.")
         if not self.header:
@@ -51,7 +53,7 @@ class Sheet:
                 yield line.strip(" \n") + "\n" if self.separator == " " else line
 
     def rows(self) -> Iterator[Row]:
-        """The rows under the header, less blank ones and comments. Each has a cell for every name."""
+        """The rows under the header, less blank ones, comments and totals. Each has a cell for every name."""
         lines = islice(self._lines(), self.header_row, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         named = max(position for position, name in enumerate(self.header) if name) + 1
@@ -87,10 +89,9 @@ class Sheet:
 
 def _split(line: str, separator: str) -> list[str]:
     try:  # NumPy's savetxt writes the header as a comment
-        cells = next(csv.reader([line.lstrip("\ufeff# ").rstrip(" \n")], delimiter=separator, skipinitialspace=True))
+        return next(csv.reader([line.lstrip("\ufeff# ").rstrip(" \n")], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return []
-    return [tidied(cell) for cell in cells]
 
 
 def _is_blank(cells: list[str]) -> bool:
@@ -98,4 +99,6 @@ def _is_blank(cells: list[str]) -> bool:
 
 
 def _is_filler(cells: list[str]) -> bool:
-    return _is_blank(cells) or cells[0].startswith("# ") or (cells[0].startswith("#") and _is_blank(cells[1:]))
+    if _is_blank(cells) or cells[0].strip(" :").lower() in SUMMARIES:
+        return True
+    return cells[0].startswith("# ") or (cells[0].startswith("#") and _is_blank(cells[1:]))
