@@ -1,0 +1,100 @@
+"""`check`: a short trial of a simulator, before hours are spent on it."""
+
+import statistics
+from collections.abc import Iterator
+from contextlib import closing
+
+from quickstudy import algorithms
+from quickstudy.agent import choosing
+from quickstudy.agent.agent import open_first
+from quickstudy.agent.progress import say
+from quickstudy.core import Algorithm
+from quickstudy.envs.codec import Codec
+from quickstudy.envs.find import Environment
+from quickstudy.errors import RunError, SimulatorFailed
+from quickstudy.runs.config import DEFAULT_STEPS, Run
+from quickstudy.runs.findings import Finding, findings
+from quickstudy.runs.pace import Pace, measured_pace
+from quickstudy.runs.trial import Trial
+
+SLOW_STEP = 0.005  # seconds; under it, handing work to another thread gains little
+BUSY_SHARE = 0.8  # of the wait that learning may fill, so that it is done before the step is
+MOST_UPDATES = 20  # per step; beyond it, networks overfit the few steps that they have
+EVALUATION_SHARE = 0.1
+
+
+def check(env: Environment, choice: choosing.Choice, run: Run, seconds: float) -> Iterator[Finding]:
+    """Yields findings as they come, and then raises any fault that would stop training. One instance is opened."""
+    chosen = None if choice.algorithm is None else choosing.build(*choice)  # before a slow simulator opens
+    (simulator,), codec = open_first(env, run.images, run.history)
+    with closing(simulator):
+        spec = codec.spec(1)
+        default = algorithms.DEFAULTS[spec.kind]
+        chosen = algorithms.resolved(chosen or choosing.build(default, choice.settings, choice.recipe), spec)
+        yield from _shapes(codec)
+        yield Finding("Algorithms", f"{', '.join(algorithms.fitting(spec))}. The default is {default}.")
+        say(f"Trying random actions for up to {seconds:g} s.")
+        trial = Trial(simulator, codec)
+        trial.run(seconds)
+        time_limit = simulator.time_limit
+    yield from findings(trial, codec, time_limit)
+    if trial.fault:
+        raise _placed(trial.fault, trial.place)
+
+    step, reset = statistics.fmean(trial.step_seconds), statistics.fmean(trial.reset_seconds)
+    slowest = f"the slowest of {len(trial.step_seconds):,} took {max(trial.step_seconds):.2g}"
+    yield Finding("Speed", f"{step:.2g} seconds per step ({slowest}), and {reset:.2g} per reset.")
+    lengths = [len(episode.outcomes) for episode in trial.episodes if episode.ended]
+    resets = reset / (statistics.fmean(lengths) if lengths else time_limit or len(trial.step_seconds))
+    say("Timing the learning, without the simulator.")
+    pace = measured_pace(chosen, codec, trial.episodes, run.device)
+    yield from estimates(chosen, pace, step, resets, run.steps or DEFAULT_STEPS, env.wants_workers(1))
+
+
+def _shapes(codec: Codec) -> Iterator[Finding]:
+    yield Finding("Observation", " ".join(f"{codec.observations.space}"[:400].split()))
+    yield from (Finding("", reading) for reading in codec.readings())
+    yield Finding("Action", " ".join(f"{codec.spec(1).kind}: {codec.actions.space}"[:400].split()))
+
+
+def _placed(fault: Exception, place: str) -> Exception:
+    if isinstance(fault, SimulatorFailed):
+        return SimulatorFailed(f"At {place}, {fault.what}.", fault.traceback)
+    if isinstance(fault, RunError):
+        return RunError(f"At {place}, {fault}. Training would stop there. Check the simulator.")
+    fault.add_note(f"This came at {place}. If it is rare, train with --restarts.")
+    return fault
+
+
+def estimates(
+    algorithm: Algorithm, pace: Pace, step: float, resets: float, budget: int, overlap: bool
+) -> Iterator[Finding]:
+    """`step` and `resets` are the simulator's seconds for each step."""
+    bare = algorithms.bare(algorithm)
+    rate = getattr(bare, "updates_per_step", None)  # only those that learn from replay have it, and can overlap
+    learning = max(step, pace.step_seconds) if overlap and rate else step + pace.step_seconds
+    idle = min(budget, pace.idle_steps)
+    seconds = (idle * step + (budget - idle) * learning + budget * resets) * (1 + EVALUATION_SHARE)
+    name = algorithms.name_of(algorithm) or type(bare).__name__
+    yield Finding(
+        "Estimate",
+        f"{budget:,} steps of {name} would take about {_duration(pace.start_seconds + seconds)}, evaluation included, "
+        f"and {pace.memory / 1e6:,.0f} MB of memory. Learning takes {pace.step_seconds:.2g} seconds per step.",
+    )
+    if rate and step >= SLOW_STEP:
+        update = pace.step_seconds / rate
+        fits = min(int(BUSY_SHARE * step / update), MOST_UPDATES)
+        if fits > rate:
+            advice = (
+                f"--overlap --set updates_per_step={fits} spends the wait for each step on learning (now {rate:g})."
+            )
+        else:
+            advice = f"--overlap learns during the wait for each step. Keep updates_per_step at {rate:g}."
+        yield Finding("Suggestion", f"{advice} An update takes {update:.2g} s.")
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,80 @@
+"""A few steps of a simulator with random actions, and a record of what it did."""
+
+import copy
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from quickstudy.core import Observation
+from quickstudy.envs.codec import Codec
+from quickstudy.envs.copies import Copy
+from quickstudy.envs.simulator import Outcome, checked_reward
+from quickstudy.errors import RunError
+
+REPEATED_STEPS = 3
+MOST_STEPS = 2_000
+MOST_NUMBERS = 20_000_000  # of observations, which are all kept
+
+
+@dataclass
+class Episode:
+    start: tuple[Any, Any]  # the first observation and mask
+    seen: list[Observation]
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.outcomes) and (self.outcomes[-1].terminated or self.outcomes[-1].truncated)
+
+
+def same_sight(a: Observation, b: Observation) -> bool:
+    return all(map(np.array_equal, (a.vector, *a.images), (b.vector, *b.images)))
+
+
+class Trial:
+    """The first two episodes are short, and have the same seed and actions. The others have seeds of their own."""
+
+    def __init__(self, simulator: Copy, codec: Codec):
+        self._simulator, self._codec = simulator, codec
+        self.episodes: list[Episode] = []
+        self.step_seconds: list[float] = []
+        self.reset_seconds: list[float] = []
+        self.reuses_arrays = False
+        self.fault: Exception | None = None  # what stopped the trial, as it would stop training
+        self.place = ""  # and where
+
+    def run(self, seconds: float) -> None:
+        """Goes on for about this long, but always through three resets."""
+        deadline = time.monotonic() + seconds
+        try:
+            for _ in range(2):
+                self._play(0, REPEATED_STEPS, np.inf)
+            first = self.episodes[0].seen[0]
+            most = min(MOST_STEPS, MOST_NUMBERS // sum(part.size for part in (first.vector, *first.images)))
+            while len(self.episodes) < 3 or (len(self.step_seconds) < most and time.monotonic() < deadline):
+                self._play(len(self.episodes), most - len(self.step_seconds), deadline)
+        except Exception as fault:
+            self.fault = fault
+        except SystemExit as stop:
+            self.fault = RunError(f"the simulator exited with status {stop.code!r}")
+
+    def _play(self, seed: int, most_steps: int, deadline: float) -> None:
+        self.place, began = f"the reset before step {len(self.step_seconds) + 1}", time.perf_counter()
+        raw, mask = self._simulator.reset(seed)
+        self.reset_seconds.append(time.perf_counter() - began)
+        seen = self._codec.encode(raw, mask)
+        episode = Episode(copy.deepcopy((raw, mask)), [seen])
+        self.episodes.append(episode)
+        actions, generator = self._codec.actions, np.random.default_rng(seed)
+        while not episode.ended and len(episode.outcomes) < most_steps and time.monotonic() < deadline:
+            action = actions.decode(actions.random(generator, seen.mask))
+            self.place, began = f"step {len(self.step_seconds) + 1}", time.perf_counter()
+            outcome = self._simulator.step(action)
+            self.step_seconds.append(time.perf_counter() - began)
+            after = self._codec.encode(outcome.observation, outcome.mask, final=outcome.terminated or outcome.truncated)
+            self.reuses_arrays |= not same_sight(self._codec.encode(raw), seen)
+            episode.outcomes.append(copy.deepcopy(outcome._replace(reward=checked_reward(outcome.reward), info=None)))
+            episode.seen.append(after)
+            raw, seen = outcome.observation, after
