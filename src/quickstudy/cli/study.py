@@ -1,0 +1,72 @@
+"""`quickstudy study`."""
+
+import shlex
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from quickstudy import studies
+from quickstudy.agent.progress import say
+from quickstudy.cli.app import Number, app, program
+from quickstudy.cli.many import Bounds, Flag, run_options, stoppable
+from quickstudy.cli.output import show
+from quickstudy.errors import Error, RunError
+from quickstudy.runs.names import one_line
+from quickstudy.runs.roster import FAILURE
+
+
+@app.command
+def study(
+    file: Path | None = None,
+    /,
+    *,
+    env: list[str] | None = None,
+    algo: list[str] | None = None,
+    seeds: Number = None,
+    steps: Number = None,
+    out: Path | None = None,
+    workers: Number = None,
+    scheduler: str | None = None,
+    send: list[Path] | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    env_arg: list[str] | None = None,
+    config: Path | None = None,
+    action_bounds: Bounds = None,
+    **flags: Flag,
+) -> None:
+    """Run environments by algorithms by seeds. Run again, it goes on where it stopped.
+
+    Any other flag of `train` applies to every run.
+
+    Args:
+        file: A TOML file of these options, which may also hold labelled variants. Flags override it.
+        env: A Gymnasium id, or path/to/file.py:Name. Repeat it for more.
+        algo: A name from `quickstudy list`, or file.py:Name. Repeat it for more.
+        seeds: How many, from 0, or a list such as 3,4,7. By default 5.
+        steps: Each run's budget in environment steps. With no budget, 100,000.
+        out: The study's folder.
+        workers: Runs at once. By default one per core.
+        scheduler: The address of a Dask scheduler, whose workers then make the runs.
+        send: A file or folder that those workers need, beside the code. Repeat it for more.
+        settings: A setting of every algorithm, as key=value. Repeat it for more.
+        env_arg: An argument of every environment, as key=value. Repeat it for more.
+        config: The same as FILE.
+    """
+    if file and config:
+        raise Error(f"A study takes one file, not both {file} and {config}.")
+    options = run_options(settings, env_arg, action_bounds, dict(flags, seeds=seeds, steps=steps, workers=workers))
+    options |= dict(out=out, config=file or config, scheduler=scheduler, send=send)
+    with stoppable(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")  # they are listed below
+        result = studies.study(env, algo, **options)
+    runs, failed = result.runs, result.failed
+    scores = (f"{run.folder}: {'finished' if run.mean is None else f'{run.mean:.6g}'}" for run in runs if not run.error)
+    show([*scores, f"Finished {len(runs) - len(failed):,} of {len(runs):,} runs in {result.folder}."])
+    if len(failed) < len(runs):
+        page = shlex.quote(str(result.folder / "report.html"))
+        say(f"Next, try: {program()} report {shlex.quote(str(result.folder))} --out {page}")
+    if failed:
+        lines = [f"{len(failed):,} of {len(runs):,} runs failed; see {FAILURE} in each. The same command tries again."]
+        raise RunError("\n  ".join(lines + [one_line(f"{run.folder}: {run.error}") for run in failed]))

@@ -1,0 +1,64 @@
+"""`quickstudy tune`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from quickstudy.agent.progress import say
+from quickstudy.cli.app import Number, app, program
+from quickstudy.cli.many import Bounds, Flag, run_options, stoppable
+from quickstudy.cli.output import show
+from quickstudy.cli.values import pairs
+from quickstudy.errors import RunError
+from quickstudy.studies import tuning
+
+
+@app.command
+def tune(
+    env: str | None = None,
+    /,
+    *,
+    out: Path,
+    algo: str | None = None,
+    trials: Number = None,
+    steps: Number = None,
+    seeds: Number = None,
+    workers: Number = None,
+    search: list[str] | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    env_arg: list[str] | None = None,
+    config: Path | None = None,
+    action_bounds: Bounds = None,
+    **flags: Flag,
+) -> None:
+    """Search for settings, and confirm the winner on fresh seeds. Run again, it goes on where it stopped.
+
+    Any other flag of `train` applies to every trial.
+
+    Args:
+        env: A Gymnasium id, or path/to/file.py:Name.
+        out: The search's folder.
+        algo: A name from `quickstudy list`, or file.py:Name. By default, one that suits the actions.
+        trials: How many in all. By default 20.
+        steps: Each trial's budget in environment steps. By default 10,000.
+        seeds: Fresh seeds on which the winner and the defaults are compared. By default 5.
+        workers: Trials at once. By default one per core.
+        search: Your own space, as gamma=0.9,0.99 or tau=0.01..0.1. Repeat it for more settings.
+        settings: A setting that is held fixed, as key=value. Repeat it for more.
+        env_arg: An argument of the environment, as key=value. Repeat it for more.
+        config: A TOML file of train's options. Flags override it.
+    """
+    numbers = dict(flags, trials=trials, steps=steps, seeds=seeds, workers=workers)
+    options = run_options(settings, env_arg, action_bounds, numbers)
+    with stoppable():
+        result = tuning.tune(
+            env, algo=algo, out=out.expanduser(), search=pairs("--search", search), config=config, **options
+        )
+    chosen = (f"  {name} = {value}" for name, value in result.winner.settings.items())
+    show([*result.verdict, "Its settings:", *chosen, f"Config: {result.config}"])
+    if not result.confirmed:
+        raise RunError(f"The winner failed on fresh seeds. See {result.confirmation}.")
+    config_path, study = shlex.quote(str(result.config)), shlex.quote(str(result.confirmation))
+    say(f"Next, try: {program()} train --config {config_path}\n       or: {program()} report {study}")

@@ -1,0 +1,57 @@
+"""One display for many runs, on standard error: a bar on a terminal, and otherwise a plain line now and then."""
+
+import sys
+import time
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any, Self
+
+from quickstudy.agent.progress import say
+from quickstudy.runs.names import one_line
+from quickstudy.studies.crew import Job, steps_taken
+
+
+class Board:
+    def __init__(self, noun: str, done: int, total: int):
+        self.noun, self.done, self.total, self.failed = noun, done, total, 0
+        self._began = self._shown = time.monotonic()
+        self._done_before = done
+        self._bar = self._make_bar() if sys.stderr.isatty() else None
+
+    def _make_bar(self) -> Any:
+        from rich import console, progress
+
+        columns = progress.BarColumn(bar_width=20), progress.TextColumn("{task.description}", markup=False)
+        bar = progress.Progress(*columns, console=console.Console(stderr=True), auto_refresh=False, transient=True)
+        bar.add_task("starting", total=self.total, completed=self.done)
+        return bar
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def ended(self, job: Job, words: str, failed: bool) -> None:
+        self.done, self.failed = self.done + 1, self.failed + failed
+        say(one_line(f"[{self.done}/{self.total}] {job.label}: {words}"))
+
+    def update(self, under_way: Collection[Job]) -> None:
+        now = time.monotonic()
+        if now - self._shown < (0.5 if self._bar else 30):
+            return
+        self._shown = now
+        shares = (steps_taken(job.folder) / job.options["steps"] for job in under_way if "steps" in job.options)
+        progress = min(self.done + sum(shares), self.total)
+        parts = [f"{progress / self.total:.0%}", f"{self.done}/{self.total} {self.noun}", f"{len(under_way)} under way"]
+        if self.failed:
+            parts.append(f"{self.failed} failed")
+        if (gained := progress - self._done_before) > 0:
+            parts.append(f"{timedelta(seconds=round((now - self._began) / gained * (self.total - progress)))} left")
+        if self._bar:
+            self._bar.update(0, completed=progress, description="  ".join(parts), refresh=True)
+        else:
+            say("  ".join(parts))

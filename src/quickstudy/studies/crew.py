@@ -1,0 +1,134 @@
+"""Many runs at once. A thread here minds each, wherever it is made."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from quickstudy.agent import interrupts
+from quickstudy.agent.progress import say
+from quickstudy.errors import Error
+from quickstudy.runs.folder import Folder
+from quickstudy.runs.roster import FAILURE, FINISHED
+from quickstudy.studies.options import Options
+from quickstudy.studies.worker import Worker, mark
+
+MOST_WORKERS = 1_024
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal stopped the runs, each at a checkpoint from which it goes on."""
+
+    def __init__(self, number: int):
+        super().__init__("Stopped. The same call goes on from here.")
+        self.number = number
+
+
+@dataclass(eq=False)
+class Job:
+    label: str
+    folder: Path
+    options: Options
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class Place(Protocol):
+    """Where runs are made."""
+
+    size: int  # how many at once
+
+    def run(self, job: Job) -> None:
+        """Returns once the job's folder has its mark, or the job is stopped."""
+
+    def close(self) -> None:
+        """Ends at once whatever is still under way."""
+
+
+def cores() -> int:
+    """Physical ones, of those that this process may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+class ThisMachine:
+    def __init__(self, size: int):
+        self.size, self._directory = size, Path.cwd()
+        self._workers: dict[int, Worker] = {}
+        self._busy: set[Worker] = set()
+
+    def run(self, job: Job) -> None:
+        worker = self._workers.setdefault(threading.get_ident(), Worker(self._directory))
+        self._busy.add(worker)
+        try:
+            worker.run(job.folder.absolute(), job.options, job.stop.is_set)
+        finally:
+            self._busy.discard(worker)
+
+    def close(self) -> None:
+        for worker in list(self._workers.values()):
+            if worker in self._busy:
+                worker.kill()
+            else:
+                worker.close()
+
+
+class Crew:
+    def __init__(self, place: Place, threads: ThreadPoolExecutor, signals: list[int]):
+        self.place, self._threads, self._signals = place, threads, signals
+        self.under_way: dict[Future[None], Job] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.under_way) < self.place.size
+
+    def start(self, job: Job) -> None:
+        self.under_way[self._threads.submit(self._mind, job)] = job
+
+    def _mind(self, job: Job) -> None:
+        job.folder.mkdir(parents=True, exist_ok=True)
+        for name in (FINISHED, FAILURE):
+            (job.folder / name).unlink(missing_ok=True)
+        try:
+            self.place.run(job)
+        except (Error, OSError) as fault:
+            mark(job.folder, FAILURE, f"{fault}\n")
+
+    def ended(self) -> list[tuple[Job, BaseException | None]]:
+        """The jobs that end within a moment, each with any fault that could not even be written to its folder."""
+        done, _ = wait(self.under_way, timeout=0.2, return_when=FIRST_COMPLETED)
+        if self._signals:
+            say("Stopping. Each run saves at its episode's end; a second signal does not wait.")
+            raise Stopped(self._signals[0])
+        return [(self.under_way.pop(future), future.exception()) for future in done]
+
+
+@contextmanager
+def crew_at(place: Place) -> Iterator[Crew]:
+    with interrupts.deferred(signal.SIGINT, signal.SIGTERM) as signals, ThreadPoolExecutor(place.size) as threads:
+        crew = Crew(place, threads, signals)
+        try:
+            yield crew
+        finally:
+            try:
+                for job in crew.under_way.values():
+                    job.stop.set()
+                wait(crew.under_way)
+            finally:
+                place.close()
+
+
+def steps_taken(folder: Path) -> int:
+    """By the last line of its log of episodes."""
+    try:
+        with Folder(folder).episodes.path.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 2_000))
+            return int(log.read().split(b"\n")[-2].partition(b",")[0])
+    except (OSError, ValueError, IndexError):
+        return 0

@@ -1,0 +1,157 @@
+"""A run's options as JSON, which another process can act on, checked before any run starts."""
+
+import dataclasses
+import inspect
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from quickstudy import algorithms, references
+from quickstudy.agent import choosing
+from quickstudy.agent.agent import open_first
+from quickstudy.envs.find import Spaces, args_from_json
+from quickstudy.errors import Error, RunError
+from quickstudy.runs.commands import environment_of
+from quickstudy.runs.config import Run
+from quickstudy.settings import annotations
+
+Options: TypeAlias = dict[str, Any]
+EVALUATIONS, EVALUATION_EPISODES = 20, 10
+
+
+def _nameless(what: str) -> Error:
+    return Error(
+        f"Each run is made in a process of its own, which must be able to import {what}. Define it at the top level "
+        "of a file other than the running script, and give the class, the function or path/to/file.py:Name."
+    )
+
+
+def _reference(code: Any, what: str) -> Any:
+    if isinstance(code, str):
+        return references.absolute(code)
+    if not callable(code):
+        return code
+    if not (reference := references.reference_to(code)):
+        raise _nameless(what)
+    return reference
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise Error(f"{value!r:.100} cannot be sent to another process. Use numbers, text and lists of them.")
+
+
+def _changed(algorithm: Any) -> dict[str, Any]:
+    """The settings of an instance that are not its class's defaults."""
+    bare, described = algorithms.bare(algorithm), choosing.describe(algorithm)
+    values = described["settings"] | {name: getattr(bare, name) for name in described["code"]}
+    owner = {name: type(bare if hasattr(bare, name) else algorithm) for name in values}
+    return {name: value for name, value in values.items() if value != getattr(owner[name], name, ...)}
+
+
+def label_of(algo: Any, options: Options) -> str:
+    changed = {} if algo is None or isinstance(algo, str) or inspect.isclass(algo) else _changed(algo)
+    values = ", ".join(f"{name}={getattr(value, '__name__', value)}" for name, value in changed.items())
+    return f"{options['algo'].rpartition(':')[2]} {values}".strip()
+
+
+def portable(told: Mapping[str, Any], variant: str | None = None) -> Options:
+    """`told` is as `configs.merged` gives it. Whatever `train` would refuse at once is refused here."""
+    try:
+        run = Run(**{key: told[key] for key in annotations(Run) if key in told})
+        if run.until is not None and run.eval_every == 0:
+            raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
+        options = dict(told) | {key: value for key, value in dataclasses.asdict(run).items() if key in told}
+        options |= _algorithm(told)
+        options |= _environment(options, run)
+        return json.loads(json.dumps(options, default=_plain))
+    except Error as fault:
+        raise Error(str(fault) if variant is None else f"In the variant {variant!r}: {fault}") from None
+
+
+def _algorithm(told: Mapping[str, Any]) -> Options:
+    algo, settings = told.get("algo"), told["settings"]
+    if algo is not None:
+        built = choosing.build(algo, settings, told.get("recipe"))
+        cls = type(algorithms.bare(built))
+        if not (isinstance(algo, str) or inspect.isclass(algo)):
+            if not dataclasses.is_dataclass(cls) and vars(algo):
+                raise Error(f"The settings of this {cls.__name__} cannot be written down. Make it a dataclass.")
+            settings = _changed(built) | {name: getattr(built, name, value) for name, value in settings.items()}
+        algo = algorithms.name_of(built) or _reference(algo if isinstance(algo, str) else cls, cls.__name__)
+    return {"algo": algo, "settings": {name: _reference(value, name) for name, value in settings.items()}}
+
+
+def _environment(options: Options, run: Run) -> Options:
+    """Opens it once, to learn its id's version and to see that the algorithm fits."""
+    environment, algo = environment_of(options), options["algo"]
+    if isinstance(environment.source, Spaces) or environment.to_json()["name"] is None:
+        raise _nameless("the environment, with arguments that are plain values")
+    try:
+        (simulator,), codec = open_first(environment, run.images, run.history)
+    except Exception as fault:
+        if algo is None or (isinstance(fault, Error) and not isinstance(fault, RunError)):
+            raise
+        # Otherwise it is the simulator's own fault, which will fail its runs and no others.
+    else:
+        simulator.close()
+        environment, spec = simulator.description, codec.spec(run.copies)
+        algo = algo or algorithms.DEFAULTS[spec.kind]
+        try:
+            algorithms.resolved(choosing.build(algo, options["settings"], options.get("recipe")), spec)
+        except Error as fault:
+            raise Error(f"On {environment.reference}: {fault}") from None
+    saved, bounds = environment.to_json(), environment.action_bounds
+    limits = {"time_limit": saved["time_limit"], "action_bounds": bounds}
+    return {"env": saved["name"], "env_args": saved["args"], "algo": algo} | {
+        key: value for key, value in limits.items() if value is not None
+    }
+
+
+def repeatable(options: Options, earlier: Options) -> Options:
+    """With nothing left to the clock. A grid that earlier runs used stays, though the budget be raised."""
+    grid = max(1, options["steps"] // EVALUATIONS) if "steps" in options else 1_000
+    # Several copies are seldom between episodes all at once, so they would never be saved.
+    fixed = {
+        "eval_every": grid,
+        "eval_episodes": EVALUATION_EPISODES,
+        "exact_checkpoints": options.get("copies", 1) == 1,
+    }
+    return {key: earlier.get(key, value) for key, value in fixed.items()} | options
+
+
+def for_train(options: Options) -> dict[str, Any]:
+    def tuples(value: Any) -> Any:
+        return tuple(map(tuples, value)) if isinstance(value, list) else value
+
+    settings = {name: tuples(value) for name, value in options["settings"].items()}
+    return options | {"settings": settings, "env_args": args_from_json(options["env_args"])}
+
+
+def code_in(options: Options) -> Iterator[str]:
+    """The files and the modules that the options name."""
+    for value in (options["env"], options["algo"], *options["settings"].values()):
+        if isinstance(value, str) and ":" in value:
+            yield value.rpartition(":")[0]
+
+
+def differences(earlier: Options, now: Options) -> list[str]:
+    """Those that would change a run's result, in words."""
+
+    def flat(options: Options) -> dict[str, Any]:
+        rest = {key: value for key, value in options.items() if key not in ("seed", "checkpoint_seconds", "settings")}
+        return json.loads(json.dumps(dataclasses.asdict(Run()) | rest | dict(options.get("settings") or {})))
+
+    def moved(before: Any, after: Any) -> bool:
+        if not all(isinstance(value, str) and references.names_file(value) for value in (before, after)):
+            return False
+        return Path(before).name == Path(after).name and not Path(before.rpartition(":")[0]).exists()
+
+    old, new = flat(earlier), flat(now)
+    changed = (key for key in old | new if old.get(key) != new.get(key) and not moved(old.get(key), new.get(key)))
+    return [f"{key} was {old.get(key, 'not set')} and is now {new.get(key, 'not set')}" for key in changed]

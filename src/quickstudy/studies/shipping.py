@@ -1,0 +1,118 @@
+"""Files for a worker that shares no disk with the study: the user's code out, and a run's folder both ways."""
+
+import ast
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from quickstudy.errors import Error
+from quickstudy.files import atomically
+from quickstudy.runs.roster import FINISHED
+from quickstudy.studies.options import Options, code_in
+
+Files: TypeAlias = dict[str, bytes]
+MOST_BYTES = 100_000_000  # of code and data, which go with every run
+LAST = ("checkpoint.safetensors", FINISHED)  # written after the logs, which a resumed run may cut but cannot lengthen
+
+
+def packed(runs: Iterable[Options], further: Iterable[Any]) -> Files:
+    """By absolute path: the code that the runs name, the neighbours that it imports, and the further files."""
+    found: set[Path] = set()
+    for code in {code for options in runs for code in code_in(options)}:
+        root = Path(code).parent if code.endswith(".py") else Path.cwd()
+        found |= _with_imports([Path(code)] if code.endswith(".py") else list(_module_files(root, code)), root)
+    for named in further:
+        if not isinstance(named, str | os.PathLike) or not (path := Path(named).expanduser().resolve()).exists():
+            raise Error(f"There is no file or folder {named} to send. Check the path.")
+        found |= {file for file in (path, *path.rglob("*")) if file.is_file()}
+    if (size := sum(file.stat().st_size for file in found)) > MOST_BYTES:
+        raise Error(f"The files to send have {size:,} bytes, over {MOST_BYTES:,}. Put them on a disk that is shared.")
+    try:
+        return {str(file): file.read_bytes() for file in found}
+    except OSError as fault:
+        raise Error(f"{fault.filename} cannot be read: {fault.strerror}. It is needed on the workers.") from None
+
+
+def _module_files(root: Path, module: str) -> Iterator[Path]:
+    for part in filter(None, module.split(".")):
+        root /= part
+        yield from (file for file in (root.parent / f"{part}.py", root / "__init__.py") if os.path.isfile(file))  # noqa: PTH113
+
+
+def _with_imports(waiting: list[Path], root: Path) -> set[Path]:
+    found = set()
+    while waiting:
+        if (file := waiting.pop()) in found:
+            continue
+        found.add(file)
+        try:
+            nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        except (OSError, SyntaxError, ValueError):
+            continue  # its run will say so, if it is ever imported
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                waiting += (file for alias in node.names for file in _module_files(root, alias.name))
+            elif isinstance(node, ast.ImportFrom) and node.level <= len(file.parents):
+                base = file.parents[node.level - 1] if node.level else root
+                waiting += (
+                    one for alias in node.names for one in _module_files(base, f"{node.module or ''}.{alias.name}")
+                )
+    return found
+
+
+class Mirror:
+    """The sender's tree under a scratch folder, so that relative paths lead where they did."""
+
+    def __init__(self, root: Path, luggage: Files):
+        self.root, self._sent = root, set(luggage)
+        self._sent |= {str(parent) for name in luggage for parent in Path(name).parents[:-1]}
+        for name, data in luggage.items():
+            self.of(name).parent.mkdir(parents=True, exist_ok=True)
+            self.of(name).write_bytes(data)
+
+    def of(self, path: str) -> Path:
+        return self.root.joinpath(*Path(path).parts[1:])
+
+    def _there(self, text: str) -> str:
+        return str(self.of(text)) if {text, text.rpartition(":")[0]} & self._sent else text
+
+    def options(self, options: Options) -> Options:
+        return _mapped(options, self._there)
+
+    def unpack(self, files: Files, folder: Path) -> None:
+        write_run(_relocated(files, self._there), folder)
+
+    def pack(self, folder: Path) -> Files:
+        return _relocated(read_run(folder), lambda text: text.removeprefix(str(self.root)))
+
+
+def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(part, change) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_mapped(part, change) for part in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _relocated(files: Files, change: Callable[[str], str]) -> Files:
+    try:
+        config = _mapped(json.loads(files["config.json"]), change)
+    except (KeyError, ValueError):
+        return files
+    return files | {"config.json": json.dumps(config, indent=2).encode() + b"\n"}
+
+
+def read_run(folder: Path) -> Files:
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file() and file.name[0] != "."}
+
+
+def write_run(files: Mapping[str, bytes], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in sorted(files, key=lambda name: LAST.index(name) if name in LAST else -1):
+        with atomically(folder / Path(name).name) as scratch:
+            scratch.write_bytes(files[name])
+    for stale in folder.glob("unscored-*.safetensors"):
+        if LAST[0] in files and stale.name not in files:
+            stale.unlink()

@@ -1,0 +1,2 @@
+def moved(position, push):
+    return position + 0.2 * push
