@@ -75,7 +75,7 @@ def test_a_registered_environment_needs_no_screen(tmp_path, monkeypatch):
 
 def test_an_agent_plays_and_a_failure_leaves_the_earlier_video(tmp_path):
     agent, path = make("sac", Drift), tmp_path / "clip.mp4"
-    record(agent, Dial, path)
+    record(agent, qs.Environment(Dial, step_timeout=10), path)
     before = path.read_bytes()
     with pytest.raises(AssertionError, match="the dial broke"):
         record(agent, qs.Environment(Dial, {"fails_at": 3}), path)

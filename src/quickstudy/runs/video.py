@@ -17,7 +17,7 @@ import numpy as np
 from quickstudy.agent.agent import Agent
 from quickstudy.agent.evaluation import lent_simulator, play
 from quickstudy.agent.progress import say
-from quickstudy.envs.find import Environment, described
+from quickstudy.envs.find import described
 from quickstudy.errors import Error, RunError, missing_extra
 from quickstudy.files import atomically
 from quickstudy.settings import MOST, whole_number
@@ -107,10 +107,10 @@ def _steps_per_second(env: Any) -> float:
 
 @contextmanager
 def _rendering(policy: Any, environment: Any) -> Iterator[Any]:
-    """The environment with render_mode set, or as it is if it cannot be told."""
-    plain: Environment = (
-        policy._environment.lend_to(environment) if isinstance(policy, Agent) else described(environment)
-    )
+    """The environment with render_mode set, or as it is if it cannot be told. A worker process would send no frames."""
+    given = policy._environment.lend_to(environment) if isinstance(policy, Agent) else described(environment)
+    plain = replace(given, step_timeout=None, restarts=0)
+    simulator: Any
     with ExitStack() as stack:
         try:
             told = replace(plain, args={**plain.args, "render_mode": "rgb_array"})

@@ -1,0 +1,67 @@
+"""`quickstudy export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from quickstudy.agent import choosing, exporting
+from quickstudy.agent.loading import load
+from quickstudy.agent.progress import say
+from quickstudy.cli.app import app
+from quickstudy.cli.output import chatter_to_stderr, show
+from quickstudy.cli.values import pairs
+from quickstudy.errors import Error
+from quickstudy.runs.folder import Folder
+
+OWN_CODE = "On the command line: --algo file.py:Name, or --algo NAME --set body=file.py:name."
+
+
+def _saved_file(path: Path, best: bool) -> Path:
+    if not path.is_dir():
+        return path
+    folder = Folder(path)
+    folder.read_config()
+    file = folder.best if best else folder.checkpoint
+    if not file.exists():
+        raise Error(f"{path} has no {file.name} yet. Go on with `quickstudy resume {path}`.")
+    if not best and folder.best.exists():
+        say("Exporting the latest policy. --best takes the one that scored best.")
+    return file
+
+
+@app.command
+def export(
+    path: Path,
+    out: Path,
+    /,
+    *,
+    best: bool = False,
+    mask: bool = False,
+    algo: str | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+) -> None:
+    """Write a policy as ONNX or C, and check it against the agent.
+
+    Args:
+        path: A run folder, whose latest checkpoint is exported, or a saved file.
+        out: NAME.onnx, or NAME.c, which comes with NAME.h. Test vectors go beside it.
+        best: Export the folder's best.safetensors instead.
+        mask: Give the ONNX model an input for the action mask. C can always take one.
+        algo: Your own algorithm, as file.py:Name, if one trained it.
+        settings: With --algo, your own network body, as body=file.py:name.
+    """
+    exporting.destinations(out)
+    if settings and not algo:
+        raise Error(f"--set needs --algo. {OWN_CODE}")
+    file = _saved_file(path.expanduser(), best)
+    with chatter_to_stderr():
+        algorithm = choosing.build(algo, pairs("--set", settings)) if algo else None
+        try:
+            agent = load(file, algorithm=algorithm)
+        except Error as fault:
+            if "algorithm=" in str(fault):
+                raise Error(f"{fault} {OWN_CODE}") from None
+            raise
+        report = exporting.export(agent, out, mask=mask)
+    show([f"The policy of {file}, after {agent.steps:,} steps of training", str(report)])

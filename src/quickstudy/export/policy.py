@@ -1,0 +1,97 @@
+"""All of `predict` for one observation as a JAX function: the codecs and the history around the algorithm's `act`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jax import Array
+
+from quickstudy.core import Decision, Observation
+from quickstudy.envs.history import History
+from quickstudy.envs.observations import ObservationCodec
+from quickstudy.export.interface import Interface, Part
+
+
+def whole_policy(
+    act: Callable[[Any, Observation], Decision],
+    interface: Interface,
+    observation: Array,
+    state: Any = None,
+    mask: Any = None,
+) -> dict[str, Array]:
+    """`act(carry, observation)` works on batches. The other arguments are flat, and the state is `predict`'s."""
+    codec, history = interface.codec, interface.codec.history
+    choices = codec.actions.choices
+    carried = interface.size("state") - (1 + history.past_size if history.length else 0)
+    vector, images = _encoded(codec.observations, observation)
+    if history.length:
+        at_start = jnp.tile(jnp.concatenate([vector, np.zeros(history.action_width, "float32")]), history.length)
+        vector = jnp.concatenate([vector, jnp.where(state[carried] != 0, state[carried + 1 :], at_start)])
+    legal = None if not choices else np.ones((1, sum(choices)), bool) if mask is None else mask[None] != 0
+
+    action, carry = act(state[None, :carried] if carried else None, Observation(vector[None], images, legal))
+
+    indices, values = _played(jnp.ravel(action), choices, hybrid=bool(choices and codec.actions.low))
+    row = _decoded(interface.parts, indices, values)
+    outputs = {"action": row, "choice": row[: len(choices)], "parameters": row[len(choices) :]}
+    if state is not None:
+        remembered = [] if carry is None else [jnp.ravel(carry)]
+        remembered += [jnp.ones(1), _past_after(history, vector, indices, values)] if history.length else []
+        outputs["next_state"] = jnp.concatenate(remembered, dtype="float32")
+    return {name: outputs[name] for name in interface.outputs}
+
+
+def _encoded(codec: ObservationCodec, flat: Array) -> tuple[Array, tuple[Array, ...]]:
+    pieces: list[Any] = []
+    images: list[Array] = []
+    for leaf in codec.leaves:
+        size = spaces.flatdim(leaf.space)
+        piece, flat = flat[:size], flat[size:]
+        if leaf.layout == "flat":
+            pieces.append(piece)
+            continue
+        piece, image = piece.reshape(leaf.space.shape), codec.images[len(images)]
+        piece = jnp.moveaxis(piece, -1, -3) if leaf.layout.endswith("channels-last") else piece
+        images.append(piece.reshape(1, *image.shape).astype(image.dtype))
+    return jnp.concatenate(pieces or [np.zeros(0, "float32")]), tuple(images)
+
+
+def _played(action: Array, choices: tuple[int, ...], hybrid: bool) -> tuple[Array, Array]:
+    """The index of each discrete part, and the continuous values."""
+    if not hybrid:
+        return action[: len(choices)], action[len(choices) :]
+    *scores, values = jnp.split(action, np.cumsum(choices))
+    return jnp.stack([part.argmax() for part in scores]), values
+
+
+def _decoded(parts: list[Part], indices: Array, values: Array) -> Array:
+    columns, normalised = [], jnp.concatenate([indices, values], dtype="float32")
+    for part in parts:
+        own, normalised = normalised[: part.codec.columns], normalised[part.codec.columns :]
+        columns.append(own + part.bounds[0].astype("float32") if part.codec.choices else _in_units(part, own))
+    return jnp.concatenate(columns)
+
+
+def _in_units(part: Part, action: Array) -> Array:
+    # The middle is added in two pieces, so that a narrow range far from zero is rounded once, as it is in float64.
+    middle = part.codec.middle
+    coarse = (2 * np.floor(middle / 2) if part.whole else middle).astype("float32")
+    offset = part.codec.radius.astype("float32") * action + (middle - coarse).astype("float32")
+    return jnp.clip(coarse + (jnp.round(offset) if part.whole else offset), *_within(*part.bounds))
+
+
+def _within(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds as float32, rounded inwards if there is room."""
+    near_low, near_high = low.astype("float32"), high.astype("float32")
+    return (
+        np.where(near_low < low, np.nextafter(near_low, near_high), near_low),
+        np.where(near_high > high, np.nextafter(near_high, near_low), near_high),
+    )
+
+
+def _past_after(history: History, vector: Array, indices: Array, values: Array) -> Array:
+    one_hot = [indices[part] == np.arange(size) for part, size in enumerate(history.choices)]
+    parts = [vector[: history.features], *one_hot, jnp.clip(values, -1, 1), vector[history.features :]]
+    return jnp.concatenate(parts, dtype="float32")[: history.past_size]
