@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import psutil
@@ -11,7 +12,10 @@ import pytest
 
 import quickstudy as qs
 from quickstudy import references
-from quickstudy.cli import main
+from quickstudy.cli import commands, main
+from quickstudy.cli.many import RunFlags
+from quickstudy.studies.options import for_train
+from quickstudy.studies.shipping import packed
 from quickstudy.runs.folder import Folder
 from quickstudy.runs.roster import FAILURE, OUTPUT, failure, read_roster
 from quickstudy.studies import grid, layout, study, worker
@@ -202,6 +206,8 @@ REFUSALS = {
     f"study {PENDULUM} --scheduler= --send absent": "absent to send",
     "study --env Pendulum-v1 --out bad.toml/out": "a file is in its way",
     "study absent.toml": "cannot be read",
+    f"study {PENDULUM} --prefill absent.csv": "absent.csv",
+    f"study {PENDULUM} --controller absent.py:Pid": "no file",
     f"study bad.toml {PENDULUM}": "In the variant 'a': On Pendulum-v1: SAC: tau=7",
     "tune Pendulum-v1": "--out",
     "tune Pendulum-v1 --out out --trials 0": "trials=0",
@@ -214,7 +220,10 @@ REFUSALS = {
 ANSWER_ALL = """
 import contextlib, io, json, sys
 from quickstudy import references
-from quickstudy.cli import main
+from quickstudy.cli import commands, main
+from quickstudy.cli.many import RunFlags
+from quickstudy.studies.options import for_train
+from quickstudy.studies.shipping import packed
 answers = {}
 for call in sys.argv[1:]:
     with contextlib.redirect_stderr(io.StringIO()) as err:
@@ -229,3 +238,25 @@ def test_refusals_are_short_write_nothing_and_import_nothing_slow():
     for call, (status, err) in answers.items():
         assert status == 2 and REFUSALS[call] in err and len(err.splitlines()) <= 3, (call, err)
     assert not imported and list(Path().iterdir()) == [Path("bad.toml")]
+
+
+def test_trains_flags_reach_the_runs(lab, serial, monkeypatch):
+    monkeypatch.setattr(worker, "START", "raise SystemExit")
+    Path("1e3").touch()
+    Path("pid.py").write_text("def act(observation): ...")
+    flags = "--prefill 1e3 --column obs_0=TT-101 --reward pid.py:act --controller pid.py:act --step-timeout 5"
+    flags += " --no-overlap --tensorboard --action-bounds -0.5 0.5 --set start=0.5 --env-arg fault=(1,2) --history 1"
+    assert main(["study", *lab.flags("out"), "--seeds=1", *flags.split(), "--from", str(serial.runs[0].folder)]) == 1
+    code = f"{Path.cwd()}/pid.py:act"
+    expected = dict(prefill=f"{Path.cwd()}/1e3", columns={"obs_0": "TT-101"}, reward=code, controller=code, history=1)
+    expected |= dict(step_timeout=5, overlap=False, tensorboard=True, action_bounds=[-0.5, 0.5])
+    expected |= dict(settings={"start": 0.5}, env_args={"fault": (1, 2)}, start_from=str(serial.runs[0].folder))
+    (entry,) = read_roster(Path("out"))
+    assert expected.items() <= for_train(entry.options).items()
+    assert {"1e3", "pid.py", "checkpoint.safetensors"} <= {Path(name).name for name in packed([entry.options], [])}
+
+
+def test_no_flag_of_train_that_takes_no_value_or_several_is_forgotten():
+    hints = typing.get_type_hints(commands.train)
+    plain = (str | None, Path | None, type(None))
+    assert {name for name, hint in hints.items() if hint not in plain} == set(vars(RunFlags()))

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from quickstudy import studies
 from quickstudy.agent.progress import say
 from quickstudy.cli.app import Number, app, program
-from quickstudy.cli.many import Bounds, Flag, run_options, stoppable
+from quickstudy.cli.many import NO_FLAGS, Flag, RunFlags, stoppable
 from quickstudy.cli.output import show
 from quickstudy.errors import Error, RunError
 from quickstudy.runs.names import one_line
@@ -30,10 +30,8 @@ def study(
     workers: Number = None,
     scheduler: str | None = None,
     send: list[Path] | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    env_arg: list[str] | None = None,
     config: Path | None = None,
-    action_bounds: Bounds = None,
+    run: RunFlags = NO_FLAGS,
     **flags: Flag,
 ) -> None:
     """Run environments by algorithms by seeds. Run again, it goes on where it stopped.
@@ -50,13 +48,11 @@ def study(
         workers: Runs at once. By default one per core.
         scheduler: The address of a Dask scheduler, whose workers then make the runs.
         send: A file or folder that those workers need, beside the code. Repeat it for more.
-        settings: A setting of every algorithm, as key=value. Repeat it for more.
-        env_arg: An argument of every environment, as key=value. Repeat it for more.
         config: The same as FILE.
     """
     if file and config:
         raise Error(f"A study takes one file, not both {file} and {config}.")
-    options = run_options(settings, env_arg, action_bounds, dict(flags, seeds=seeds, steps=steps, workers=workers))
+    options = run.options(dict(flags, seeds=seeds, steps=steps, workers=workers))
     options |= dict(out=out, config=file or config, scheduler=scheduler, send=send)
     with stoppable(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")  # they are listed below

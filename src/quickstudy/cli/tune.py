@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from quickstudy.agent.progress import say
 from quickstudy.cli.app import Number, app, program
-from quickstudy.cli.many import Bounds, Flag, run_options, stoppable
+from quickstudy.cli.many import NO_FLAGS, Flag, RunFlags, stoppable
 from quickstudy.cli.output import show
 from quickstudy.cli.values import pairs
 from quickstudy.errors import RunError
@@ -27,10 +27,8 @@ def tune(
     seeds: Number = None,
     workers: Number = None,
     search: list[str] | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    env_arg: list[str] | None = None,
     config: Path | None = None,
-    action_bounds: Bounds = None,
+    run: RunFlags = NO_FLAGS,
     **flags: Flag,
 ) -> None:
     """Search for settings, and confirm the winner on fresh seeds. Run again, it goes on where it stopped.
@@ -46,12 +44,10 @@ def tune(
         seeds: Fresh seeds on which the winner and the defaults are compared. By default 5.
         workers: Trials at once. By default one per core.
         search: Your own space, as gamma=0.9,0.99 or tau=0.01..0.1. Repeat it for more settings.
-        settings: A setting that is held fixed, as key=value. Repeat it for more.
-        env_arg: An argument of the environment, as key=value. Repeat it for more.
         config: A TOML file of train's options. Flags override it.
     """
     numbers = dict(flags, trials=trials, steps=steps, seeds=seeds, workers=workers)
-    options = run_options(settings, env_arg, action_bounds, numbers)
+    options = run.options(numbers)
     with stoppable():
         result = tuning.tune(
             env, algo=algo, out=out.expanduser(), search=pairs("--search", search), config=config, **options

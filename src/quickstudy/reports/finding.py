@@ -15,8 +15,9 @@ from quickstudy.runs.folder import Folder, Log
 
 UNKNOWN_TASK = "unknown task"
 # What may differ between the seeds of one method.
-INCIDENTAL = {"env_args", "time_limit", "settings", "recipe", "unnamed", "checkpoint_seconds", "exact_checkpoints"}
-INCIDENTAL |= {"seed", "steps", "episodes", "hours", "until", "eval_every", "eval_episodes", "device"}
+MAY_DIFFER = {*roster.INCIDENTAL, "seed", "steps", "episodes", "hours", "until", "eval_every", "eval_episodes"}
+MAY_DIFFER |= {"exact_checkpoints", "device", "restarts", "in_process", "unnamed", "absent"}
+SHOWN_ELSEWHERE = {"env_args", "time_limit", "recipe", "settings"}
 
 
 class Config(msgspec.Struct):
@@ -118,9 +119,10 @@ def _own(path: Path, entry: roster.Entry | None) -> Record:
             algo = (config.algo or "own algorithm").rpartition(":")[2]
             method = f"{algo} ({config.recipe})" if config.recipe else algo
             record = Record(path, roster.task_name(written), method, config.seed)
-        options = {key: value for key, value in written.items() if key not in INCIDENTAL}
-        # A study has checked its own runs' code, wherever that has moved since.
-        record.settings = options | ({"env": None, "algo": None} if entry else {}) | config.settings
+        # The roster knows where a study's code is now, if it moved after some runs were made.
+        code = {key: entry.options[key] for key in ("env", "algo") if key in entry.options} if entry else {}
+        options = {key: value for key, value in written.items() if key not in MAY_DIFFER | SHOWN_ELSEWHERE}
+        record.settings = options | code | config.settings
         record.evaluations = _curve(folder.evaluations, "mean")
         record.episodes = lambda: _curve(folder.episodes, "return").smoothed()
         record.until = config.until

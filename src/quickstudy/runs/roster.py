@@ -11,6 +11,7 @@ from quickstudy.files import atomically
 
 FORMAT = 1
 ROSTER, FINISHED, FAILURE, OUTPUT = "study.json", "finished", "failure.txt", "output.log"
+INCIDENTAL = ("checkpoint_seconds", "step_timeout", "tensorboard")  # options that change nothing that is learned
 
 
 class Entry(msgspec.Struct):

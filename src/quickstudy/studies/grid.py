@@ -11,7 +11,7 @@ from quickstudy.errors import Error, suggest
 from quickstudy.runs import config as configs
 from quickstudy.runs.roster import task_name
 from quickstudy.settings import MOST, whole_number
-from quickstudy.studies.options import Options, label_of, portable
+from quickstudy.studies.options import CODE, DATA, Opened, Options, label_of, portable
 from quickstudy.text import read_toml
 
 MOST_RUNS = 10_000
@@ -85,7 +85,7 @@ def _as_meant(layer: dict[str, Any], beside: Path) -> dict[str, Any]:
     def setting(value: Any) -> Any:
         return None if str(value).lower() == "none" else code(value)
 
-    readers = {"env": code, "algo": code, "config": meant, "prefill": meant, "send": meant}
+    readers = dict.fromkeys(("env", "algo", *CODE), code) | dict.fromkeys(("config", "send", *DATA), meant)
     layer = {key: readers[key](value) if key in readers else value for key, value in layer.items()}
     return layer | {"settings": {_plain(name): setting(value) for name, value in layer.get("settings", {}).items()}}
 
@@ -137,10 +137,13 @@ def cells(layers: list[dict[str, Any]], variants: Mapping[str, Any], seeds: int)
         raise Error("A study needs an environment and an algorithm: --env Pendulum-v1 --algo sac, or a file with them.")
     if (runs := seeds * sum(len(envs) * len(algos) for _, envs, algos, _ in methods)) > MOST_RUNS:
         raise Error(f"This study has {runs:,} runs, and the limit is {MOST_RUNS:,}. Split it.")
-    found = []
+    found, opened = [], Opened()
     for variant, envs, algos, options in methods:
         for env, algo in ((env, algo) for env in envs for algo in algos):
-            ready = portable(options | {"env": env} | ({} if algo is None else {"algo": algo}), variant)
+            try:
+                ready = portable(options | {"env": env, "algo": algo}, opened)
+            except Error as fault:
+                raise fault if variant is None else Error(f"In the variant {variant!r}: {fault}") from None
             name = label_of(algo, ready)
             label = name if variant is None else variant if len(algos) == 1 else f"{name} {variant}"
             found.append(Cell(task_name(ready), label, ready))

@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from quickstudy import algorithms, references
-from quickstudy.agent import choosing
-from quickstudy.agent.agent import open_first
-from quickstudy.envs.find import Spaces, args_from_json
+from quickstudy.agent import archive, choosing
+from quickstudy.agent.agent import open_first, saved_file
+from quickstudy.envs.codec import Codec
+from quickstudy.runs.board import require_tensorboard
+from quickstudy.envs.find import Environment, Spaces, args_from_json
 from quickstudy.errors import Error, RunError
 from quickstudy.runs.commands import environment_of
-from quickstudy.runs.config import Run
+from quickstudy.runs.config import OF_THE_ENVIRONMENT, Run
+from quickstudy.runs.roster import INCIDENTAL
 from quickstudy.settings import annotations
 
 Options: TypeAlias = dict[str, Any]
+Opened: TypeAlias = dict[str, tuple[Environment, Codec]]  # so that a slow simulator is started only once
+CODE, DATA = ("controller", "reward"), ("prefill", "start_from")  # options that name a function, and a path
 EVALUATIONS, EVALUATION_EPISODES = 20, 10
 
 
@@ -60,22 +65,36 @@ def label_of(algo: Any, options: Options) -> str:
     return f"{options['algo'].rpartition(':')[2]} {values}".strip()
 
 
-def portable(told: Mapping[str, Any], variant: str | None = None) -> Options:
+def portable(told: Mapping[str, Any], opened: Opened) -> Options:
     """`told` is as `configs.merged` gives it. Whatever `train` would refuse at once is refused here."""
-    try:
-        run = Run(**{key: told[key] for key in annotations(Run) if key in told})
-        if run.until is not None and run.eval_every == 0:
-            raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
-        options = dict(told) | {key: value for key, value in dataclasses.asdict(run).items() if key in told}
-        options |= _algorithm(told)
-        options |= _environment(options, run)
-        return json.loads(json.dumps(options, default=_plain))
-    except Error as fault:
-        raise Error(str(fault) if variant is None else f"In the variant {variant!r}: {fault}") from None
+    run = Run(**{key: told[key] for key in annotations(Run) if key in told})
+    if run.until is not None and run.eval_every == 0:
+        raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
+    if run.tensorboard:
+        require_tensorboard()
+    options = dict(told) | {key: value for key, value in dataclasses.asdict(run).items() if key in told}
+    options |= {key: _path(key, told[key]) for key in DATA if key in told}
+    options |= {key: _reference(told[key], f"the {key}") for key in CODE if key in told}
+    for key in CODE:
+        if isinstance(options.get(key), str):
+            references.fetch(options[key])
+    options |= _algorithm(options)
+    options |= _environment(options, run, opened)
+    return json.loads(json.dumps(options, default=_plain))
+
+
+def _path(key: str, source: Any) -> str:
+    if isinstance(source, str) and source.startswith("minari:"):
+        return source
+    if not (isinstance(source, str | os.PathLike) and os.path.exists(path := Path(source).expanduser())):  # noqa: PTH110
+        raise Error(f"{key} must name a file or a folder that exists, not {source!r:.100}.")
+    return str(path.resolve())
 
 
 def _algorithm(told: Mapping[str, Any]) -> Options:
     algo, settings = told.get("algo"), told["settings"]
+    if algo is None and "start_from" in told:
+        algo = archive.read(saved_file(Path(told["start_from"])))[0]["algorithm"]["name"]
     if algo is not None:
         built = choosing.build(algo, settings, told.get("recipe"))
         cls = type(algorithms.bare(built))
@@ -87,30 +106,34 @@ def _algorithm(told: Mapping[str, Any]) -> Options:
     return {"algo": algo, "settings": {name: _reference(value, name) for name, value in settings.items()}}
 
 
-def _environment(options: Options, run: Run) -> Options:
+def _open(environment: Environment, run: Run) -> tuple[Environment, Codec]:
+    (simulator,), codec = open_first(environment, run.images, run.history)
+    simulator.close()
+    return simulator.description, codec
+
+
+def _environment(options: Options, run: Run, opened: Opened) -> Options:
     """Opens it once, to learn its id's version and to see that the algorithm fits."""
     environment, algo = environment_of(options), options["algo"]
     if isinstance(environment.source, Spaces) or environment.to_json()["name"] is None:
         raise _nameless("the environment, with arguments that are plain values")
     try:
-        (simulator,), codec = open_first(environment, run.images, run.history)
+        key = repr((environment, run.images, run.history))
+        environment, codec = opened[key] = opened.get(key) or _open(environment, run)
     except Exception as fault:
         if algo is None or (isinstance(fault, Error) and not isinstance(fault, RunError)):
             raise
         # Otherwise it is the simulator's own fault, which will fail its runs and no others.
     else:
-        simulator.close()
-        environment, spec = simulator.description, codec.spec(run.copies)
+        spec = codec.spec(run.copies)
         algo = algo or algorithms.DEFAULTS[spec.kind]
         try:
             algorithms.resolved(choosing.build(algo, options["settings"], options.get("recipe")), spec)
         except Error as fault:
             raise Error(f"On {environment.reference}: {fault}") from None
-    saved, bounds = environment.to_json(), environment.action_bounds
-    limits = {"time_limit": saved["time_limit"], "action_bounds": bounds}
-    return {"env": saved["name"], "env_args": saved["args"], "algo": algo} | {
-        key: value for key, value in limits.items() if value is not None
-    }
+    saved = environment.to_json()
+    limits = {key: value for key in OF_THE_ENVIRONMENT if (value := getattr(environment, key))}
+    return {"env": saved["name"], "env_args": saved["args"], "algo": algo} | limits
 
 
 def repeatable(options: Options, earlier: Options) -> Options:
@@ -135,7 +158,7 @@ def for_train(options: Options) -> dict[str, Any]:
 
 def code_in(options: Options) -> Iterator[str]:
     """The files and the modules that the options name."""
-    for value in (options["env"], options["algo"], *options["settings"].values()):
+    for value in (*map(options.get, ("env", "algo", *CODE)), *options["settings"].values()):
         if isinstance(value, str) and ":" in value:
             yield value.rpartition(":")[0]
 
@@ -144,8 +167,9 @@ def differences(earlier: Options, now: Options) -> list[str]:
     """Those that would change a run's result, in words."""
 
     def flat(options: Options) -> dict[str, Any]:
-        rest = {key: value for key, value in options.items() if key not in ("seed", "checkpoint_seconds", "settings")}
-        return json.loads(json.dumps(dataclasses.asdict(Run()) | rest | dict(options.get("settings") or {})))
+        values = dataclasses.asdict(Run()) | options
+        kept = {key: value for key, value in values.items() if key not in (*INCIDENTAL, "seed", "settings")}
+        return json.loads(json.dumps(kept | dict(options.get("settings") or {})))
 
     def moved(before: Any, after: Any) -> bool:
         if not all(isinstance(value, str) and references.names_file(value) for value in (before, after)):

@@ -3,22 +3,23 @@
 import ast
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from quickstudy.agent.progress import say
 from quickstudy.errors import Error
 from quickstudy.files import atomically
 from quickstudy.runs.roster import FINISHED
-from quickstudy.studies.options import Options, code_in
+from quickstudy.studies.options import DATA, Options, code_in
 
 Files: TypeAlias = dict[str, bytes]
 MOST_BYTES = 100_000_000  # of code and data, which go with every run
 LAST = ("checkpoint.safetensors", FINISHED)  # written after the logs, which a resumed run may cut but cannot lengthen
 
 
-def packed(runs: Iterable[Options], further: Iterable[Any]) -> Files:
-    """By absolute path: the code that the runs name, the neighbours that it imports, and the further files."""
+def packed(runs: Sequence[Options], further: Iterable[Any]) -> Files:
+    """By absolute path: the code and data that the runs name, the neighbours that the code imports, and the further files."""
     found: set[Path] = set()
     for code in {code for options in runs for code in code_in(options)}:
         root = Path(code).parent if code.endswith(".py") else Path.cwd()
@@ -26,13 +27,26 @@ def packed(runs: Iterable[Options], further: Iterable[Any]) -> Files:
     for named in further:
         if not isinstance(named, str | os.PathLike) or not (path := Path(named).expanduser().resolve()).exists():
             raise Error(f"There is no file or folder {named} to send. Check the path.")
-        found |= {file for file in (path, *path.rglob("*")) if file.is_file()}
-    if (size := sum(file.stat().st_size for file in found)) > MOST_BYTES:
+        found |= _files_under(path)
+    if (size := _size(found)) > MOST_BYTES:
         raise Error(f"The files to send have {size:,} bytes, over {MOST_BYTES:,}. Put them on a disk that is shared.")
+    for name in sorted({options[key] for options in runs for key in DATA if key in options}):
+        if _size(with_data := found | _files_under(Path(name))) <= MOST_BYTES:
+            found = with_data
+        else:
+            say(f"{name} is too large to send, so the workers must have it at the same path.")
     try:
         return {str(file): file.read_bytes() for file in found}
     except OSError as fault:
         raise Error(f"{fault.filename} cannot be read: {fault.strerror}. It is needed on the workers.") from None
+
+
+def _files_under(path: Path) -> set[Path]:
+    return {file for file in (path, *path.rglob("*")) if file.is_file()}
+
+
+def _size(files: set[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
 
 
 def _module_files(root: Path, module: str) -> Iterator[Path]:
@@ -105,14 +119,18 @@ def _relocated(files: Files, change: Callable[[str], str]) -> Files:
 
 
 def read_run(folder: Path) -> Files:
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file() and file.name[0] != "."}
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name[0] != ".")
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def write_run(files: Mapping[str, bytes], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in sorted(files, key=lambda name: LAST.index(name) if name in LAST else -1):
-        with atomically(folder / Path(name).name) as scratch:
+        if not (path := folder / name).resolve().is_relative_to(folder.resolve()):
+            raise Error(f"A worker sent back {name!r}, which is no part of a run.")
+        path.parent.mkdir(exist_ok=True)
+        with atomically(path) as scratch:
             scratch.write_bytes(files[name])
-    for stale in folder.glob("unscored-*.safetensors"):
-        if LAST[0] in files and stale.name not in files:
+    for stale in (*folder.glob("unscored-*.safetensors"), *folder.glob("tensorboard/events.*")):
+        if LAST[0] in files and stale.relative_to(folder).as_posix() not in files:
             stale.unlink()

@@ -54,7 +54,7 @@ def tune(
         raise Error("tune needs an environment: a Gymnasium id, path/to/file.py:Name, or a preset or config with one.")
     if told.keys() & {"episodes", "hours", "until"} or told.get("eval_every") == 0:
         raise Error("Trials are compared by evaluations at equal steps. Give --steps, no other budget and no --until.")
-    base = portable(told | {"seed": given.get("seed", 0)})
+    base = portable(told | {"seed": given.get("seed", 0)}, {})
     seed = base.pop("seed")
     space = _space(base, search)
     as_toml(for_train(base))  # refused now, not after the search

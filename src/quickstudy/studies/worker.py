@@ -143,8 +143,9 @@ def _make(folder: Folder, options: Options) -> None:
     _await_lock(folder)
     if folder.config.exists():
         raised = options["steps"] > (folder.read_config().get("steps") or 0) if "steps" in options else False
-        steps = options["steps"] if raised else None
-        result = commands.resume(folder.path, steps=steps, env=options["env"], algorithm=options["algo"])
+        # Named again, since the code may have moved, or be a copy on a cluster's worker.
+        code = dict(env=options["env"], algorithm=options["algo"], controller=options.get("controller"))
+        result = commands.resume(folder.path, steps=options["steps"] if raised else None, **code)
     else:
         result = commands.train(out=folder.path, **for_train(options))
     result.agent.close()
