@@ -14,11 +14,11 @@ import quickstudy as qs
 from quickstudy import references
 from quickstudy.cli import commands, main
 from quickstudy.cli.many import RunFlags
-from quickstudy.studies.options import for_train
-from quickstudy.studies.shipping import packed
 from quickstudy.runs.folder import Folder
 from quickstudy.runs.roster import FAILURE, OUTPUT, failure, read_roster
 from quickstudy.studies import grid, layout, study, worker
+from quickstudy.studies.options import for_train
+from quickstudy.studies.shipping import packed
 
 FIRST = "Plant/Climber/seed-0"
 

@@ -40,12 +40,16 @@ class RunFlags:
 
     def options(self, others: Mapping[str, str | None]) -> dict[str, Any]:
         read = {name: text if name in NAMES else value(text) for name, text in others.items() if text is not None}
-        return vars(self) | read | {
-            "settings": pairs("--set", self.settings),
-            "env_arg": pairs("--env-arg", self.env_arg),
-            "column": _columns(self.column),
-            "action_bounds": self.action_bounds and tuple(map(value, self.action_bounds)),
-        }
+        return (
+            vars(self)
+            | read
+            | {
+                "settings": pairs("--set", self.settings),
+                "env_arg": pairs("--env-arg", self.env_arg),
+                "column": _columns(self.column),
+                "action_bounds": self.action_bounds and tuple(map(value, self.action_bounds)),
+            }
+        )
 
 
 NO_FLAGS = RunFlags()

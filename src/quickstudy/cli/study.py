@@ -3,9 +3,6 @@
 import shlex
 import warnings
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from quickstudy import studies
 from quickstudy.agent.progress import say

@@ -2,9 +2,6 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from quickstudy.agent.progress import say
 from quickstudy.cli.app import Number, app, program

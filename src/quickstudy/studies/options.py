@@ -12,9 +12,9 @@ from quickstudy import algorithms, references
 from quickstudy.agent import archive, choosing
 from quickstudy.agent.agent import open_first, saved_file
 from quickstudy.envs.codec import Codec
-from quickstudy.runs.board import require_tensorboard
 from quickstudy.envs.find import Environment, Spaces, args_from_json
 from quickstudy.errors import Error, RunError
+from quickstudy.runs.board import require_tensorboard
 from quickstudy.runs.commands import environment_of
 from quickstudy.runs.config import OF_THE_ENVIRONMENT, Run
 from quickstudy.runs.roster import INCIDENTAL

@@ -19,7 +19,7 @@ LAST = ("checkpoint.safetensors", FINISHED)  # written after the logs, which a r
 
 
 def packed(runs: Sequence[Options], further: Iterable[Any]) -> Files:
-    """By absolute path: the code and data that the runs name, the neighbours that the code imports, and the further files."""
+    """By absolute path: the code and data that the runs name, what that code imports, and the further files."""
     found: set[Path] = set()
     for code in {code for options in runs for code in code_in(options)}:
         root = Path(code).parent if code.endswith(".py") else Path.cwd()
