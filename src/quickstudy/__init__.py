@@ -4,7 +4,9 @@ from quickstudy import tasks
 from quickstudy.agent.agent import Agent
 from quickstudy.agent.evaluation import Evaluation, evaluate
 from quickstudy.agent.loading import load
-from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, Curious, OptionCritic
+from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, OptionCritic
+from quickstudy.algorithms.curious import Curious
+from quickstudy.algorithms.team import Team
 from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
 from quickstudy.runs.commands import resume, train
@@ -24,6 +26,7 @@ __all__ = [
     "Evaluation",
     "OptionCritic",
     "Spaces",
+    "Team",
     "draw_options",
     "evaluate",
     "load",

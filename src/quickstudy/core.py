@@ -42,6 +42,22 @@ class Parameters:
 
 
 @dataclass(frozen=True)
+class Player:
+    name: str
+    spec: Spec
+    like: str  # the first player who has the same spaces
+
+
+class Status(NamedTuple):
+    """Of a player, within a team's observation."""
+
+    acting: Array  # whether it takes the next step
+    reward: Array  # and the rest: of the step that led here
+    terminated: Array
+    truncated: Array
+
+
+@dataclass(frozen=True)
 class Spec:
     """A task as an algorithm sees it, with the simulator's spaces and units taken away."""
 
@@ -52,18 +68,24 @@ class Spec:
     choices: tuple[int, ...] = ()  # per discrete action part: how many values it takes
     copies: int = 1
     parameters: tuple[Parameters, ...] = ()
+    # A team's vector is its players' vectors, then each one's Status. Its action is theirs, then each one's `acting`.
+    players: tuple[Player, ...] = ()
 
     @property
     def features(self) -> int:
         return len(self.measured)
 
     @property
-    def kind(self) -> Literal["continuous", "discrete", "hybrid"]:
+    def kind(self) -> Literal["continuous", "discrete", "hybrid", "team"]:
+        if self.players:
+            return "team"
         return "continuous" if not self.choices else "hybrid" if self.low else "discrete"
 
     @property
     def action_size(self) -> int:
         """A hybrid action is a score for each discrete value, of which the highest is played, then the parameters."""
+        if self.players:
+            return sum(player.spec.action_size + 1 for player in self.players)
         return len(self.choices) if self.kind == "discrete" else sum(self.choices) + len(self.low)
 
     @property

@@ -29,7 +29,8 @@ from quickstudy.envs.copies import Copy, add_copies, closing_on_failure, open_co
 from quickstudy.envs.find import Environment, Spaces, described
 from quickstudy.envs.observations import ImageLayout
 from quickstudy.envs.simulator import Outcome
-from quickstudy.errors import Error
+from quickstudy.envs.team_codec import codec_for
+from quickstudy.errors import Error, suggest
 from quickstudy.settings import whole_number
 
 if TYPE_CHECKING:
@@ -41,12 +42,12 @@ MOST_COPIES = 1_024
 def open_first(env: Any, images: ImageLayout, history: int = 0, copies: int = 1) -> tuple[list[Copy], Codec]:
     """The first copy of an environment, if it is more than its spaces, and their codec."""
     if isinstance(env, Spaces):
-        return [], Codec(*env, images, history=history)
+        return [], codec_for(*env, images, history=history)
     simulator = open_copy(described(env), copies)
     with closing_on_failure([simulator]):
         facts = simulator.facts
         actions = bounded(facts.spaces.action_space, simulator.description.action_bounds)
-        return [simulator], Codec(facts.spaces.observation_space, actions, images, facts.stacked_frames, history)
+        return [simulator], codec_for(facts.spaces.observation_space, actions, images, facts.stacked_frames, history)
 
 
 def saved_file(path: Path) -> Path:
@@ -56,9 +57,8 @@ def saved_file(path: Path) -> Path:
 
 
 def default_algorithm(codec: Codec) -> str:
-    kind = codec.spec(1).kind
-    name = algorithms.DEFAULTS[kind]
-    say(f"Using {name}, the default for {kind} actions.")
+    name, kinds = algorithms.default_for(codec.spec(1))
+    say(f"Using {name}, the default for {kinds} actions.")
     return name
 
 
@@ -228,6 +228,19 @@ class Agent:
         from quickstudy.agent.prefill import prefill  # it loads other agents
 
         return prefill(self, source, columns, reward)
+
+    def player(self, name: str) -> Agent:
+        """One player of a team as an agent of its own, without its replay: to predict, save or export."""
+        codecs = getattr(self._codec, "players", {})
+        if name not in codecs:
+            raise Error(f"This agent has no player {name!r}. {suggest(name, codecs) or 'It is not a team.'}")
+        index, team, other = list(codecs).index(name), self._engine, object.__new__(Agent)
+        learner = self.algorithm.learners[index]  # type: ignore[attr-defined]
+        other._assemble(learner, codecs[name], [], team.seed, 1, team.programs.device.platform, False, None)
+        paths = {tuple(path.split("/")): array for path, array in team.without_memory().arrays().items()}
+        arrays = {"/".join([part, *rest]): array for (part, who, *rest), array in paths.items() if who == str(index)}
+        other._engine.restore(arrays, {"steps": self.steps})
+        return other
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes exactly `path`, atomically, with everything needed to go on."""

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from quickstudy import algorithms, references
-from quickstudy.algorithms import Curious
+from quickstudy.algorithms.curious import Curious
+from quickstudy.algorithms.team import Team
 from quickstudy.core import Algorithm
 from quickstudy.errors import Error, suggest
-from quickstudy.settings import annotations, holds_code
+from quickstudy.settings import annotations, description, holds_code
 
-BONUS = [name for name in annotations(Curious) if name != "algorithm"]
+# From the innermost out. In text and files their settings stand among the algorithm's; the first turns one on.
+WRAPPERS: dict[Any, list[str]] = {Curious: list(annotations(Curious))[1:], Team: ["share"]}
+AROUND = [name for names in WRAPPERS.values() for name in names]
 
 
 class AbsentCode(NamedTuple):
@@ -41,24 +44,27 @@ def build(choice: Any, settings: Mapping[str, Any] | None = None, recipe: str | 
         choice = (
             references.fetch(choice) if ":" in choice or references.names_file(choice) else algorithms.named(choice)
         )
-    choice, settings, bonus = _without_bonus(choice, settings or {})
-    return _with_bonus(_built(choice, settings, recipe), bonus)
+    choice, settings, around = _unwrapped(choice, settings or {})
+    return _wrapped(_built(choice, settings, recipe), around)
 
 
-def _without_bonus(algorithm: Any, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """In text and in files, a bonus's settings stand among those of the algorithm that it wraps."""
-    bonus = {}
-    if isinstance(algorithm, Curious):
-        algorithm, bonus = algorithm.algorithm, {name: getattr(algorithm, name) for name in BONUS}
-    ours = [name for name in BONUS if name in settings and not hasattr(algorithm, name)]
-    rest = {name: value for name, value in settings.items() if name not in ours}
-    return algorithm, rest, bonus | {name: settings[name] for name in ours}
+def _unwrapped(algorithm: Any, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The bare algorithm, its own settings, and those of what is around it."""
+    around: dict[str, Any] = {}
+    while type(algorithm) in WRAPPERS:
+        around |= {name: getattr(algorithm, name) for name in WRAPPERS[type(algorithm)]}
+        algorithm = algorithm.algorithm
+    around |= {name: settings[name] for name in AROUND if name in settings and not hasattr(algorithm, name)}
+    return algorithm, {name: value for name, value in settings.items() if name not in around}, around
 
 
-def _with_bonus(algorithm: Algorithm, bonus: Mapping[str, Any]) -> Algorithm:
-    if bonus and "bonus" not in bonus:
-        raise Error(f"{min(bonus)} needs a bonus. Also set bonus=rnd or bonus=curiosity.")
-    return Curious(algorithm=algorithm, **bonus) if bonus.get("bonus") is not None else algorithm
+def _wrapped(algorithm: Algorithm, around: Mapping[str, Any]) -> Algorithm:
+    for cls, names in WRAPPERS.items():
+        given = {name: around[name] for name in names if name in around}
+        if given and names[0] not in given:
+            raise Error(f"{min(given)} needs a {names[0]}. Also set {names[0]}: {description(cls, names[0])}")
+        algorithm = algorithm if given.get(names[0]) is None else cls(algorithm, **given)
+    return algorithm
 
 
 def _built(choice: Any, settings: Mapping[str, Any], recipe: str | None) -> Algorithm:
@@ -72,7 +78,7 @@ def _built(choice: Any, settings: Mapping[str, Any], recipe: str | None) -> Algo
     known = annotations(cls) if values and hasattr(cls, "__dataclass_fields__") else {}
     for name, value in values.items():
         if name not in known:
-            raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, [*known, *BONUS])}")
+            raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, [*known, *AROUND])}")
         if isinstance(value, str) and holds_code(cls, name):
             values[name] = references.fetch(value)
     if inspect.isclass(choice):
@@ -82,14 +88,19 @@ def _built(choice: Any, settings: Mapping[str, Any], recipe: str | None) -> Algo
 
 def describe(algorithm: Any) -> dict[str, Any]:
     """As JSON. Settings that hold code are listed by name alone."""
-    algorithm, _, bonus = _without_bonus(algorithm, {})
+    if isinstance(algorithm, Team):
+        players = [describe(learner) for learner in algorithm.learners]
+        own = [player["settings"] for player in players]
+        common = {name: value for name, value in own[0].items() if all(other[name] == value for other in own)}
+        return players[0] | {"settings": common | {"share": algorithm.share}, "players": own}
+    algorithm, _, around = _unwrapped(algorithm, {})
     fields = dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ()
     values = {field.name: getattr(algorithm, field.name) for field in fields if field.init}
     code = [name for name, value in values.items() if not _is_json(value)]
     return {
         "name": algorithms.name_of(algorithm),
         "class": type(algorithm).__name__,
-        "settings": {name: value for name, value in values.items() if name not in code} | bonus,
+        "settings": {name: value for name, value in values.items() if name not in code} | around,
         "code": code,
     }
 
@@ -104,9 +115,13 @@ def _is_json(value: Any) -> bool:
 
 def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
     """The algorithm that a file describes. Its settings win; `given` supplies only code."""
+    if "players" in saved:
+        alone = {key: value for key, value in saved.items() if key != "players"}
+        learners = tuple(revive(alone | {"settings": own}, given) for own in saved["players"])
+        return Team(algorithm=learners[0], share=saved["settings"]["share"], learners=learners)
     given = None if given is None else algorithms.bare(build(given))
-    _, settings, bonus = _without_bonus(given, saved["settings"])
-    return _with_bonus(_revived({**saved, "settings": settings}, given), bonus)
+    _, settings, around = _unwrapped(given, saved["settings"])
+    return _wrapped(_revived({**saved, "settings": settings}, given), around)
 
 
 def _revived(saved: Mapping[str, Any], given: Any) -> Algorithm:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickstudy.algorithms import Curious
+from quickstudy.algorithms.curious import Curious
 from quickstudy.core import Observation, Steps
 from quickstudy.envs.codec import Codec
 from quickstudy.errors import Error

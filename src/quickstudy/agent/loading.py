@@ -10,9 +10,9 @@ from quickstudy.agent import archive, choosing
 from quickstudy.agent.agent import Agent
 from quickstudy.agent.controller import checked_controller
 from quickstudy.core import Algorithm
-from quickstudy.envs.codec import Codec
 from quickstudy.envs.copies import Copy, add_copies, closing_on_failure, open_copy
 from quickstudy.envs.find import Environment, Spaces
+from quickstudy.envs.team_codec import codec_from_json
 from quickstudy.errors import Error
 
 SHAPE_THE_REPLAY = ("replay_size", "train_every", "rollout", "reward_offset", "reward_scale", "clip_reward")
@@ -58,8 +58,10 @@ def load_with_notes(
 ) -> tuple[Agent, dict[str, Any]]:
     header, arrays = archive.read(path)
     try:
-        codec, trained_on = Codec.from_json(header["spaces"]), Environment.from_json(header["environment"])
+        codec, trained_on = codec_from_json(header["spaces"]), Environment.from_json(header["environment"])
         chosen, seed, copies = choosing.revive(header["algorithm"], algorithm), header["seed"], header["copies"]
+        if isinstance(chosen, algorithms.Team):
+            chosen = chosen.resolve(codec.spec(copies))
         counts, overlap, metrics, led = header["counters"], header["overlap"], header["metrics"], header["controlled"]
         if not replay:
             counts |= {"rows": 0, "endings": 0}

@@ -17,6 +17,8 @@ from quickstudy.errors import Error
 
 def prefill(agent: Agent, source: Any, columns: Mapping[str, Any] | None, reward: Any) -> int:
     engine = agent._engine
+    if engine.spec.players:
+        raise Error("A team cannot be prefilled. To start from an earlier team, load it and go on learning.")
     if not engine.off_policy:
         names = algorithms.fitting(engine.spec)
         others = ", ".join(name for name in names if hasattr(algorithms.named(name), "replay_size"))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from quickstudy.algorithms.curious import Curious
 from quickstudy.algorithms.dqn import DQN
 from quickstudy.algorithms.mbpo import MBPO
 from quickstudy.algorithms.option_critic import OptionCritic
@@ -10,6 +9,8 @@ from quickstudy.algorithms.paddpg import PADDPG
 from quickstudy.algorithms.ppo import PPO
 from quickstudy.algorithms.sac import SAC
 from quickstudy.algorithms.td3 import TD3
+from quickstudy.algorithms.team import Team
+from quickstudy.algorithms.wrapping import bare
 from quickstudy.core import Algorithm, Spec
 from quickstudy.errors import Error, Unclear, suggest
 
@@ -32,9 +33,10 @@ def named(name: str) -> Any:
     return ALGORITHMS[name.lower()]
 
 
-def bare(algorithm: Algorithm) -> Algorithm:
-    """Without its bonus, if it has one."""
-    return algorithm.algorithm if isinstance(algorithm, Curious) else algorithm
+def default_for(spec: Spec) -> tuple[str, str]:
+    """The algorithm's name, and the kinds of action that it was picked for."""
+    kinds = sorted({player.spec.kind for player in spec.players} or {spec.kind})
+    return DEFAULTS[kinds[0]] if len(kinds) == 1 else "ppo", " and ".join(kinds)
 
 
 def name_of(algorithm: Algorithm) -> str | None:
@@ -42,12 +44,16 @@ def name_of(algorithm: Algorithm) -> str | None:
     return next((name for name, cls in ALGORITHMS.items() if type(bare(algorithm)) is cls), None)
 
 
+def _for_all_players(algorithm: Algorithm, spec: Spec) -> Algorithm:
+    return Team(algorithm=algorithm) if spec.players and not isinstance(algorithm, Team) else algorithm
+
+
 def fitting(spec: Spec) -> list[str]:
     """The built-in algorithms that can learn this task."""
 
     def fits(cls: Any) -> bool:
         try:
-            cls().resolve(spec)
+            _for_all_players(cls(), spec).resolve(spec)
         except Error as reason:
             return isinstance(reason, Unclear)
         return True
@@ -57,7 +63,7 @@ def fitting(spec: Spec) -> list[str]:
 
 def resolved(algorithm: Algorithm, spec: Spec) -> Algorithm:
     try:
-        return algorithm.resolve(spec)
+        return _for_all_players(algorithm, spec).resolve(spec)
     except Unclear:
         raise
     except Error as reason:

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, memory, models, nets
 from quickstudy.algorithms.sizing import default_replay_size
-from quickstudy.core import Algorithm, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.algorithms.wrapping import Wrapper
+from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.errors import Error
 from quickstudy.settings import doc, settings
 
@@ -33,7 +34,7 @@ class Memory(NamedTuple):
 
 
 @settings
-class Curious:
+class Curious(Wrapper):
     """Pays an algorithm for reaching what a network fails to predict. Scores and logs keep the task's own reward."""
 
     algorithm: Annotated[Any, doc("Any off-policy algorithm.")]
@@ -46,19 +47,14 @@ class Curious:
     bonus_updates_per_step: Annotated[s.UpdatesPerStep, doc("The predictor's updates per step.")] = 0.25
 
     def __post_init__(self) -> None:
-        if not isinstance(self.algorithm, Algorithm) or isinstance(self.algorithm, type | Curious):
-            raise Error(f"Curious takes one algorithm, as in qs.Curious(qs.SAC()), not {self.algorithm!r}.")
+        super().__post_init__()
+        if hasattr(self.algorithm, "learners"):
+            raise Error("A bonus goes within a team: qs.Team(qs.Curious(algorithm)).")
         if hasattr(self.algorithm, "rollout"):
             name = type(self.algorithm).__name__
             raise Error(
                 f"A bonus is for off-policy algorithms, which {name} is not. Use mbpo, sac, td3, dqn or paddpg."
             )
-
-    def __getattr__(self, name: str) -> Any:
-        """The inner algorithm's settings, and its `diagnose` and `readings` if it has them."""
-        if name.startswith("_") or name == "algorithm":
-            raise AttributeError(name)
-        return getattr(self.algorithm, name)
 
     def resolve(self, spec: Spec) -> Self:
         return replace(self, algorithm=self.algorithm.resolve(spec))

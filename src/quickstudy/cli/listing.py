@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from quickstudy import algorithms, tasks
+from quickstudy.agent.choosing import WRAPPERS
 from quickstudy.runs.config import presets
 from quickstudy.settings import description
 
@@ -24,9 +25,10 @@ def all_lines() -> Iterator[str]:
     for name in algorithms.ALGORITHMS:
         yield ""
         yield from algorithm_lines(name)
-    yield f"\nEXPLORATION BONUSES (--set bonus=NAME)\n\n{algorithms.Curious.__doc__}"
-    for field in dataclasses.fields(algorithms.Curious)[1:]:
-        yield f"  {f'{field.name}={field.default}'.replace(' ', ''):34}{description(algorithms.Curious, field.name)}"
+    for cls, names in WRAPPERS.items():
+        yield f"\nAround any of them (qs.{cls.__name__}): {cls.__doc__}"
+        for name in names:
+            yield f"  {f'{name}={getattr(cls, name)}'.replace(' ', ''):34}{description(cls, name)}"
     yield "\nPRESETS (--preset NAME)\n"
     for name, text in presets().items():
         yield f"  {name:34}{text.splitlines()[0].removeprefix('# ')}"

@@ -10,6 +10,7 @@ from quickstudy.core import Observation, Spec
 from quickstudy.envs.actions import NoLegalAction, action_codec
 from quickstudy.envs.history import History
 from quickstudy.envs.observations import MOST_FEATURES, ImageLayout, ObservationCodec
+from quickstudy.envs.parallel import PerPlayer
 from quickstudy.errors import Error
 from quickstudy.settings import whole_number
 
@@ -121,7 +122,8 @@ def _bound_to_json(bound: np.ndarray) -> list[Any]:
 
 def _to_json(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):  # as pairs, since the order is the layout
-        return {"type": "Dict", "spaces": [[key, _to_json(part)] for key, part in space.spaces.items()]}
+        kind = "Players" if isinstance(space, PerPlayer) else "Dict"
+        return {"type": kind, "spaces": [[key, _to_json(part)] for key, part in space.spaces.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [_to_json(part) for part in space.spaces]}
     if isinstance(space, spaces.MultiBinary):
@@ -137,8 +139,9 @@ def _to_json(space: Any) -> dict[str, Any]:
 
 def _from_json(saved: dict[str, Any]) -> spaces.Space:
     match saved["type"]:
-        case "Dict":
-            return spaces.Dict([(key, _from_json(part)) for key, part in saved["spaces"]])
+        case "Dict" | "Players":
+            kind = PerPlayer if saved["type"] == "Players" else spaces.Dict
+            return kind([(key, _from_json(part)) for key, part in saved["spaces"]])
         case "Tuple":
             return spaces.Tuple([_from_json(part) for part in saved["spaces"]])
         case "MultiBinary":

@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from quickstudy import references
 from quickstudy.envs import games
+from quickstudy.envs.parallel import Players, is_parallel
 from quickstudy.errors import Error, missing_extra, suggest
 from quickstudy.settings import MOST, whole_number
 
@@ -99,7 +100,8 @@ class Environment:
             return _make_registered(env_id, self.args), replace(self, source=f"{module}:{env_id}".lstrip(":"))
         factory = references.fetch(self.source) if isinstance(self.source, str) else self.source
         if not callable(factory):
-            return replace(self, source=_checked(factory, self.source)).make()[0], self
+            _checked(factory, self.source)
+            return replace(self, source=factory).make()[0], self
         _check_args(factory, self.args, self.source)
         return _checked(factory(**self.args), self.source), self
 
@@ -170,6 +172,8 @@ def _check_args(factory: Any, args: Mapping[str, Any], source: Any) -> None:
 
 
 def _checked(env: Any, source: Any) -> gym.Env:
+    if is_parallel(env):
+        return Players(env)
     lacking = [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]
     if lacking:
         raise Error(

@@ -29,7 +29,7 @@ def check(env: Environment, choice: choosing.Choice, run: Run, seconds: float) -
     (simulator,), codec = open_first(env, run.images, run.history)
     with closing(simulator):
         spec = codec.spec(1)
-        default = algorithms.DEFAULTS[spec.kind]
+        default = algorithms.default_for(spec)[0]
         chosen = algorithms.resolved(chosen or choosing.build(default, choice.settings, choice.recipe), spec)
         yield from _shapes(codec)
         yield Finding("Algorithms", f"{', '.join(algorithms.fitting(spec))}. The default is {default}.")

@@ -1,0 +1,78 @@
+"""A PettingZoo parallel environment as one Gymnasium environment, whose step is a step of all its players."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from quickstudy.errors import Error, RunError
+
+MOST_PLAYERS = 16  # each has networks of its own to compile
+
+
+class PerPlayer(spaces.Dict):
+    """The players' spaces, by name."""
+
+
+class Sightings(dict):
+    """The observations of the players who are on the field, or who have just left it."""
+
+    def __init__(self, observations: Mapping[str, Any], acting: list[str], results: Mapping[str, Any]):
+        super().__init__(observations)
+        self.acting = acting
+        self.results = results  # (reward, terminated, truncated) of each player who took the last step
+
+
+def is_parallel(env: Any) -> bool:
+    if not hasattr(env, "possible_agents"):
+        return False
+    if hasattr(env, "agent_iter"):
+        raise Error("This PettingZoo environment takes turns. Give its parallel form, usually called parallel_env.")
+    return True
+
+
+class Players(gym.Env):
+    """Its reward is the mean over all possible players. `info` has each one's own, as reward_NAME."""
+
+    def __init__(self, env: Any):
+        self.env, self._keys = env, {str(key): key for key in env.possible_agents}
+        if not 0 < len(self._keys) <= MOST_PLAYERS:
+            raise Error(f"A team has 1 to {MOST_PLAYERS} players, and this environment has {len(self._keys):,}.")
+        self.observation_space = PerPlayer([(name, env.observation_space(key)) for name, key in self._keys.items()])
+        self.action_space = PerPlayer([(name, env.action_space(key)) for name, key in self._keys.items()])
+        self.metadata, self.render_mode = getattr(env, "metadata", {}), getattr(env, "render_mode", None)
+
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self.env, "unwrapped", self.env)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Sightings, dict[str, Any]]:
+        observations, infos = self.env.reset(seed=seed)
+        return self._sightings(observations, infos, {})
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Sightings, float, bool, bool, dict[str, Any]]:
+        playing = list(self.env.agents)
+        observations, *verdicts, infos = self.env.step({key: actions[str(key)] for key in playing})
+        if lost := [key for key in playing if not all(key in verdict for verdict in (observations, *verdicts))]:
+            raise RunError(f"{lost[0]} acted, but the step lacks its observation, its reward or one of its flags")
+        results = {str(key): tuple(verdict[key] for verdict in verdicts) for key in playing}
+        sightings, info = self._sightings(observations, infos, results)
+        info |= {f"reward_{name}": reward for name, (reward, _, _) in results.items()}
+        mean = sum(reward for reward, _, _ in results.values()) / len(self._keys)
+        over, cut = not sightings.acting, any(truncated for _, _, truncated in results.values())
+        return sightings, mean, over and not cut, over and cut, info
+
+    def _sightings(self, observations: Any, infos: Any, results: Any) -> tuple[Sightings, dict[str, Any]]:
+        notes = {str(key): note for key, note in (infos or {}).items() if isinstance(note, Mapping)}
+        info: dict[str, Any] = {"action_mask": {name: note.get("action_mask") for name, note in notes.items()}}
+        if wins := [note["is_success"] for note in notes.values() if "is_success" in note]:
+            info["is_success"] = any(wins)
+        seen = {name: observations[key] for name, key in self._keys.items() if key in observations}
+        return Sightings(seen, [str(key) for key in self.env.agents], results), notes | info
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()

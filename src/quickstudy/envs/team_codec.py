@@ -1,0 +1,102 @@
+"""The codec of a team: its players' codecs side by side, laid out as `core.Spec.players` describes."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from quickstudy.core import Observation, Player, Spec, Status
+from quickstudy.envs.actions import Actions
+from quickstudy.envs.codec import Codec
+from quickstudy.envs.parallel import PerPlayer, Sightings
+from quickstudy.envs.simulator import checked_reward
+from quickstudy.errors import Error, RunError
+
+
+class TeamActions(Actions):
+    def __init__(self, space: PerPlayer, players: Mapping[str, Codec]):
+        self.space, self.players = space, players
+        self._specs = [codec.spec(1) for codec in players.values()]
+
+    def decode(self, action: np.ndarray) -> dict[str, Any]:
+        *parts, acting = np.split(action, np.cumsum([spec.action_size for spec in self._specs]))
+        return {
+            name: codec.actions.decode(part.astype(spec.action_dtype))
+            for (name, codec), spec, part, acts in zip(self.players.items(), self._specs, parts, acting, strict=True)
+            if acts
+        }
+
+    def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
+        masks = np.split(np.zeros(0) if mask is None else mask, np.cumsum([sum(spec.choices) for spec in self._specs]))
+        parts = [
+            codec.actions.random(generator, part) for codec, part in zip(self.players.values(), masks, strict=False)
+        ]
+        return np.concatenate([*parts, np.ones(len(parts))], dtype="float32")
+
+    def row(self, action: Any) -> NoReturn:
+        raise Error("A team learns from its own actions only, not from a controller's or a log's.")
+
+    def encode_rows(self, rows: np.ndarray) -> NoReturn:
+        self.row(rows)
+
+
+class TeamCodec(Codec):
+    def __init__(self, observations: PerPlayer, actions: PerPlayer, images: Any, stack: int, history: int):
+        if history:
+            raise Error("A team has no history setting. Stack the players' observations in the environment.")
+        super().__init__(observations, actions, images, stack)
+        self.players = {
+            name: Codec(
+                space, actions[name], [leaf.layout for leaf in self.observations.leaves if leaf.path[0] == name]
+            )
+            for name, space in observations.items()
+        }
+        self.actions = TeamActions(actions, self.players)
+        self._absent = {name: _blank(codec) for name, codec in self.players.items()}
+
+    def spec(self, copies: int) -> Spec:
+        spaces = {name: (codec.observations.space, codec.actions.space) for name, codec in self.players.items()}
+        players = tuple(
+            Player(name, codec.spec(copies), like=next(other for other in spaces if spaces[other] == spaces[name]))
+            for name, codec in self.players.items()
+        )
+        measured = self.observations.measured + (False,) * len(Status._fields) * len(players)
+        choices = tuple(size for player in players for size in player.spec.choices)
+        return Spec(measured, self.observations.images, choices=choices, copies=copies, players=players)
+
+    def encode(self, observation: Any, mask: Any = None, *, final: bool = False, after: Any = None) -> Observation:
+        if not isinstance(observation, Mapping) or not set(map(str, observation)) <= set(self.players):
+            raise RunError(f"a team's observation is a dict with some of the keys {', '.join(self.players)}")
+        if not isinstance(observation, Sightings):
+            observation = Sightings({str(key): part for key, part in observation.items()}, [*map(str, observation)], {})
+        masks, parts = {str(key): part for key, part in (mask or {}).items()}, []
+        statuses: list[float] = []
+        for name, codec in self.players.items():
+            acting, (reward, *flags) = name in observation.acting, observation.results.get(name, (0, False, False))
+            try:
+                seen, legal = observation.get(name), masks.get(name)
+                if legal is None and isinstance(seen, Mapping):
+                    legal = seen.get("action_mask")
+                present = acting or name in observation.results
+                parts.append(codec.encode(seen, legal, final=final or not acting) if present else self._absent[name])
+                statuses += Status(acting, checked_reward(reward), *map(bool, flags))
+            except RunError as fault:
+                raise RunError(f"for {name}, {fault}") from None
+        vectors, images, legals = zip(*parts, strict=True)
+        legal = [part for part in legals if part is not None]
+        vector = np.concatenate([*vectors, statuses], dtype="float32")
+        return Observation(vector, sum(images, ()), np.concatenate(legal) if legal else None)
+
+
+def _blank(codec: Codec) -> Observation:
+    spec = codec.spec(1)
+    images = tuple(np.zeros(image.shape, image.dtype) for image in spec.images)
+    return Observation(np.zeros(spec.features, "float32"), images, codec.actions.mask(None))
+
+
+def codec_for(observations: Any, actions: Any, images: Any = "auto", stack: int = 1, history: int = 0) -> Codec:
+    return (TeamCodec if isinstance(actions, PerPlayer) else Codec)(observations, actions, images, stack, history)
+
+
+def codec_from_json(saved: dict[str, Any]) -> Codec:
+    return (TeamCodec if saved["action"]["type"] == "Players" else Codec).from_json(saved)
