@@ -10,7 +10,6 @@ from minari.data_collector import EpisodeBuffer
 from toys import ALGORITHMS, HERE, LEVER, PAIR, SWITCH, Drift, Steady, make, same_run, same_tree
 
 import quickstudy as qs
-from quickstudy.agent import engine
 from quickstudy.cli import main
 from quickstudy.envs.codec import Codec
 from quickstudy.runs.folder import Folder
@@ -51,8 +50,7 @@ class Counting:
 
 
 @pytest.mark.parametrize(("algorithm", "space", "history"), [(SAC, LEVER, 0), (DQN, SWITCH, 1)])
-def test_prefilled_steps_are_stored_as_observed_ones_are(algorithm, space, history, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "PREFILL_LEARNS_FROM", 10)
+def test_prefilled_steps_are_stored_as_observed_ones_are(algorithm, space, history, tmp_path):
     rows, (rig, agent) = played(space), (qs.Agent(qs.Spaces(PAIR, space), algorithm, history=history) for _ in "ab")
     for row in rows[:3] + rows[10:49]:
         rig.observe(*row)
@@ -70,9 +68,10 @@ def test_prefilled_steps_are_stored_as_observed_ones_are(algorithm, space, histo
 def test_logs_replace_the_warmup_teach_and_survive_saving(tmp_path):
     agent = make("sac", Drift)
     assert agent.prefill(written(tmp_path / "log.csv", played(episodes=50)[:-2])) == 498
-    assert agent.steps == 0 and qs.evaluate(agent, Drift).mean > -2
+    assert agent.steps == 0
     agent.save(tmp_path / "agent")
     assert same_run(qs.load(tmp_path / "agent", Drift).learn(30), agent.learn(30))
+    assert agent.state.learner.actor_optimiser.count == 2 * 30 and qs.evaluate(agent.learn(50), Drift).mean > -2
 
 
 def test_a_minari_dataset(tmp_path, monkeypatch):

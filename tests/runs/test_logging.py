@@ -80,7 +80,7 @@ def test_metrics_that_were_not_yet_logged_survive_a_checkpoint(tmp_path):
     assert untimed(tmp_path / "part") == untimed(tmp_path / "whole")
 
 
-@pytest.mark.parametrize("victim", ["episodes.csv", ".checkpoint"])
+@pytest.mark.parametrize("victim", ["episodes.csv", "scratch"])
 def test_a_full_disk_leaves_the_last_checkpoint_whole_and_no_row_missing(victim, tmp_path, monkeypatch):
     env, opened = Drift(), Path.open
 

@@ -18,8 +18,7 @@ from quickstudy.agent.trees import named_leaves, restored_leaves, without_blank_
 from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
 from quickstudy.errors import Diverged
 
-PREFILL_LEARNS_FROM = 1_000  # rows
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**20  # of prefilled steps, in one call
 
 
 @dataclass
@@ -112,32 +111,22 @@ class Engine:
         counters.rows += 1
         counters.endings += step.terminated or step.truncated
         if counters.rows % chunk == 0:
-            # JAX may go on reading these arrays after the call returns, so the next chunk gets new ones.
-            steps, self._pending = self._pending, self._blank(chunk)
-            self._advance(steps)
+            self._advance()
 
     def pending(self) -> Steps:
         return rows_of(self._pending, 0, self.counters.rows % self.plan.chunk)
 
     def prefill(self, steps: Steps) -> None:
-        """Takes steps that were not this agent's. The last of them earn their updates, as its own would."""
+        """Stores steps that were not this agent's. They earn no updates: the networks learn as new steps come."""
         counters, chunk, count = self.counters, self.plan.chunk, len(steps.reward)
         steps = steps._replace(carry=np.zeros((count, self.plan.carry), "float32") if self.plan.carry else None)
-        held = counters.rows % chunk
-        if held:
+        if counters.rows % chunk:
             steps = jax.tree.map(lambda *parts: np.concatenate(parts), self.pending(), steps)
-        whole = (held + count) // chunk * chunk
-        stored = max(0, whole - PREFILL_LEARNS_FROM) // chunk * chunk
-        self._store(rows_of(steps, 0, stored))
-        counters.rows += stored - held
-        counters.head_start += stored - held
-        for start in range(stored, whole, chunk):
-            counters.rows += chunk
-            counters.head_start += chunk
-            self._advance(padded(rows_of(steps, start, start + chunk), self._blank(chunk)))
-        self._pending = padded(rows_of(steps, whole, held + count), self._blank(chunk))
-        counters.rows += held + count - whole
-        counters.head_start += held + count - whole
+        whole = len(steps.reward) // chunk * chunk
+        self._store(rows_of(steps, 0, whole))
+        self._pending = padded(rows_of(steps, whole, whole + chunk), self._blank(chunk))
+        counters.rows += count
+        counters.head_start += count
 
     def _store(self, steps: Steps) -> None:
         """Hands over whole chunks, many to a call, and runs no phase."""
@@ -149,7 +138,9 @@ class Engine:
             chunks = np.int32(len(part.reward) // self.plan.chunk)
             self._leaves = self.programs.store(self._leaves, padded(part, self._blank(block)), chunks)
 
-    def _advance(self, steps: Steps) -> None:
+    def _advance(self) -> None:
+        # JAX may go on reading these arrays after the call returns, so the next chunk gets new ones.
+        steps, self._pending = self._pending, self._blank(self.plan.chunk)
         rows, endings = self.counters.rows, self.counters.endings
         spans = {
             False: (rows - self.plan.chunk, rows),
