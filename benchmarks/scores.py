@@ -64,7 +64,8 @@ SCORES = {
         "n_step=1": switched(n_step=1),
         "prioritized=True": switched(prioritized=True),
         "noisy=True, epsilon=0": switched(noisy=True, epsilon=0),
-        "distributional=True": switched(distributional=True),
+        "distributional=False": switched(distributional=False),
+        "averaging=1": switched(averaging=1),
     }),
     "option-critic": (5, {
         "CartPole-v1": option_critic("CartPole-v1", 475, 1_000, 60_000, again=True),

@@ -56,6 +56,24 @@ def test_a_near_reward_beats_a_discounted_one_in_a_ring_that_wraps():
     assert values(agent) == approx([0.25, 0.125], abs=0.03)
 
 
+def test_the_action_gap_widens_the_lead_and_leaves_the_best_value_alone():
+    class Coin(Toy):
+        def respond(self, action):
+            return HERE, 1 - 0.25 * action, True, False
+
+    agent = qs.Agent(Coin(SWITCH), replace(PLAIN, action_gap=0.5, final_epsilon=0.5)).learn(600)
+    assert values(agent) == approx([1, 0.5], abs=0.03)  # the lag of 0.25 over 1 - action_gap
+
+
+def test_predict_follows_the_average_of_the_weights_which_training_never_reads():
+    averaging, latest = (qs.Agent(Drift(SWITCH), replace(PLAIN, averaging=span)).learn(200) for span in (500, 1))
+    policy = averaging.state.policy
+    assert same_tree(policy.q, latest.state.policy.q) and not same_tree(policy.q, policy.average)
+    points = np.column_stack([np.linspace(-1, 1, 2_001), np.full(2_001, 7)])
+    wanted = policy.average(policy.scaler.observation(sight(*points)))[..., 0].argmax(axis=1)
+    assert averaging.predict(points)[0].tolist() == wanted.tolist() != latest.predict(points)[0].tolist()
+
+
 def test_dueling_centres_each_row_by_itself():
     q = started(SMALL, SWITCH_SPEC)[1].policy.q
     together = q(sight([1, 2], [-30, 5]))

@@ -20,6 +20,7 @@ MOST_ACTIONS = 4_096
 class Policy(NamedTuple):
     scaler: nets.Scaler
     q: nets.QNetwork
+    average: nets.QNetwork | None  # acts when not exploring
     steps: Array
 
 
@@ -53,11 +54,14 @@ class DQN:
     body: s.Body = None
     conv: s.Conv = None
     double: Annotated[bool, doc("The online network picks the next action, and the target values it.")] = True
-    dueling: Annotated[bool, doc("Separate streams for the state's value and the actions' advantages.")] = True
+    dueling: Annotated[bool, doc("Separate streams for the state's value and the actions' advantages.")] = BY_SIGHT
     prioritized: Annotated[bool, doc("Replay the surprising rows more often.")] = False
     noisy: Annotated[bool, doc("Explore by learned noise in the weights.")] = False
-    distributional: Annotated[bool, doc("Learn the return's distribution over fixed atoms.")] = False
-    action_gap: Annotated[s.Share, doc("Lowers an action's target by this share of its lag behind the best.")] = 0.0
+    distributional: Annotated[bool, doc("Learn the return's distribution over fixed atoms.")] = BY_SIGHT
+    action_gap: Annotated[s.Share, doc("Lowers an action's target by this share of its lag behind the best.")] = (
+        BY_SIGHT
+    )
+    averaging: s.Averaging = 500
     epsilon: s.Epsilon = 1.0
     final_epsilon: s.FinalEpsilon = BY_SIGHT
     epsilon_steps: Annotated[s.Count, doc("The time constant of that fall, or its length if linear.")] = BY_SIGHT
@@ -79,26 +83,28 @@ class DQN:
     defaults: ClassVar[s.Tables] = {
         "vector": dict(
             hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=1, warmup=500, n_step=3, tau=0.02,
-            target_every=1, final_epsilon=0.02, epsilon_steps=2_000,
+            target_every=1, dueling=True, distributional=True, action_gap=0, final_epsilon=0.02, epsilon_steps=2_000,
         ),
         "board": dict(
-            hidden=(64,), learning_rate=5e-4, batch_size=32, updates_per_step=0.25, warmup=2_000, n_step=3, tau=1,
-            target_every=250, final_epsilon=0.05, epsilon_steps=10_000, replay_size=100_000,
+            hidden=(128,), learning_rate=5e-4, batch_size=32, updates_per_step=0.25, warmup=2_000, n_step=3, tau=1,
+            target_every=100, dueling=False, distributional=False, action_gap=0.7, final_epsilon=0.05,
+            epsilon_steps=10_000, replay_size=100_000,
         ),
         "screen": dict(
             hidden=(256,), learning_rate=2e-4, batch_size=32, updates_per_step=0.25, warmup=5_000, n_step=5, tau=1,
-            target_every=250, final_epsilon=0.01, epsilon_steps=20_000,
+            target_every=250, dueling=True, distributional=False, action_gap=0, final_epsilon=0.01,
+            epsilon_steps=20_000,
         ),
     }  # fmt: skip
     _published: ClassVar[dict[str, Any]] = dict(
         gamma=0.99, hidden=(512,), batch_size=32, n_step=3, tau=1, layer_norm=False, auto_scale=False, double=True,
-        dueling=True, action_gap=0, huber_delta=1, sigma=0.5, priority_beta=0.4, atoms=51,
+        dueling=True, action_gap=0, averaging=1, huber_delta=1, sigma=0.5, priority_beta=0.4, atoms=51,
     )  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             _published, learning_rate=1e-4, updates_per_step=1, train_every=1, warmup=10_000, replay_size=100_000,
             target_every=1_000, epsilon=1, final_epsilon=0.01, epsilon_steps=30_000, epsilon_decay="exponential",
-            clip_value=1, priority_alpha=0.6, priority_beta_steps=100_000,
+            distributional=False, clip_value=1, priority_alpha=0.6, priority_beta_steps=100_000,
         ),
         "paper": dict(
             _published, learning_rate=6.25e-5, adam_epsilon=1.5e-4, updates_per_step=0.25, train_every=4,
@@ -133,7 +139,7 @@ class DQN:
         optimiser = nets.Adam.of(q, self.learning_rate, epsilon=self.adam_epsilon, **limits)
         replay = memory.Replay.empty(spec, self.replay_size, self.train_every)
         priorities = memory.Priorities.empty(replay.capacity) if self.prioritized else None
-        policy = Policy(nets.Scaler.of(spec, self.auto_scale), q, jnp.int32(0))
+        policy = Policy(nets.Scaler.of(spec, self.auto_scale), q, q if self.averaging > 1 else None, jnp.int32(0))
         return State(policy, Learner(q, optimiser), Memory(replay, priorities))
 
     def epsilon_at(self, steps: Array) -> Array:
@@ -142,7 +148,7 @@ class DQN:
         return final + (self.epsilon - final) * left
 
     def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
-        q = policy.q
+        q = policy.q if explore else policy.average or policy.q
         noise_key, key = jax.random.split(key)
         values = q.mean(q(policy.scaler.observation(observation), noise_key if explore else None))
         legal = q.legal(observation.mask)
@@ -155,7 +161,7 @@ class DQN:
         if self.clip_reward:
             steps = steps._replace(reward=jnp.clip(steps.reward, -1, 1))
         replay, count = before.add(steps), len(steps.reward)
-        policy = Policy(policy.scaler.update(steps), policy.q, policy.steps + count)
+        policy = policy._replace(scaler=policy.scaler.update(steps), steps=policy.steps + count)
         return State(policy, learner, Memory(replay, priorities and priorities.follow(before, replay, count)))
 
     def losses(self, q: nets.QNetwork, state: State, batch: memory.Batch, key: Array) -> tuple[Array, Array, Array]:
@@ -201,6 +207,8 @@ class DQN:
         q, optimiser = learner.optimiser.step(policy.q, gradient)
         due = optimiser.count % self.target_every == 0
         target = jax.lax.cond(due, lambda: maths.polyak(learner.target, q, self.tau), lambda: learner.target)
+        if policy.average:
+            policy = policy._replace(average=maths.averaged(policy.average, q, optimiser.count, self.averaging))
         if priorities:
             priorities = priorities.set(slots, (surprise + 1e-6) ** self.priority_alpha)
 

@@ -37,6 +37,7 @@ class Options(NamedTuple):
 class Policy(NamedTuple):
     scaler: nets.Scaler
     options: Options
+    average: Options | None  # acts when not exploring
     epsilon: Array
 
 
@@ -75,15 +76,16 @@ class OptionCritic:
         s.Count | None, doc("Update after this many episodes, on their last `rollout` steps. None: every rollout.")
     ] = None
     termination_entropy: Annotated[s.NonNegative, doc("Keeps the chance of ending away from 0 and 1.")] = 0.01
+    averaging: s.Averaging = 20
     gamma: s.Gamma = 0.99
     hidden: s.Hidden = BY_SIGHT
     learning_rate: s.LearningRate = BY_SIGHT
     rollout: s.Rollout = 512
     batch_size: s.BatchSize = BY_SIGHT
     epochs: s.Epochs = BY_SIGHT
-    gae_lambda: s.GaeLambda = 0.95
+    gae_lambda: s.GaeLambda = 0.8
     clip: s.Clip = 0.2
-    entropy_weight: s.EntropyWeight = 0.01
+    entropy_weight: s.EntropyWeight = 0.03
     value_weight: s.ValueWeight = 0.5
     clip_norm: s.ClipNorm = 0.5
     deviation: s.Deviation = 0.6
@@ -102,12 +104,13 @@ class OptionCritic:
             options=6, inner="gradient", separate=True, action_critic=True, hidden=(128,), activation="relu",
             epsilon=1, final_epsilon=0.05, epsilon_factor=0.995, gamma=0.9, learning_rate=1e-2, episodes_per_update=1,
             rollout=512, gae_lambda=0, margin=0.01, deliberation_cost=0, entropy_weight=0.01, termination_entropy=0,
-            clip_norm=None, deviation=1, auto_scale=False,
+            averaging=1, clip_norm=None, deviation=1, auto_scale=False,
         ),
         "paper": dict(
             options=4, inner="ppo", hidden=(64, 64), activation="tanh", epsilon=0.1, final_epsilon=0.1, gamma=0.99,
             learning_rate=3e-4, rollout=2_048, batch_size=64, epochs=10, gae_lambda=0.95, clip=0.2, margin=0.01,
-            deliberation_cost=0.02, entropy_weight=0.01, termination_entropy=0, deviation=1, auto_scale=False,
+            deliberation_cost=0.02, entropy_weight=0.01, termination_entropy=0, averaging=1, deviation=1,
+            auto_scale=False,
         ),
     }  # fmt: skip
 
@@ -132,7 +135,8 @@ class OptionCritic:
         keys, by_action = jax.random.split(key, 3), self.action_critic and len(spec.choices) == 1
         actor = nets.Actor(spec, network, keys[0], self.deviation)
         options = Options(actor, network(1, keys[1]), network(spec.choices[0] if by_action else 1, keys[2]))
-        policy = Policy(nets.Scaler.of(spec, self.auto_scale, self.gamma), options, jnp.float32(self.epsilon))
+        average = options if self.averaging > 1 else None
+        policy = Policy(nets.Scaler.of(spec, self.auto_scale, self.gamma), options, average, jnp.float32(self.epsilon))
         optimiser = nets.Adam.of(options, self.learning_rate, epsilon=1e-5, clip_norm=self.clip_norm)
         plan = self.plan(spec)
         return State(policy, optimiser, memory.rollout_store(spec, self.rollout, plan.chunk, plan.carry))
@@ -140,7 +144,8 @@ class OptionCritic:
     def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
         observation, last = policy.scaler.observation(observation), Carry(*carry.T)
         keys, option = jax.random.split(key, 3), last.option.astype("int32")
-        values, beta = policy.options.values(observation), maths.pick(policy.options.endings(observation), option)
+        options = policy.options if explore else policy.average or policy.options
+        values, beta = options.values(observation), maths.pick(options.endings(observation), option)
         survival = last.survival * (1 - beta)
         if explore:
             ends, best = jax.random.bernoulli(keys[0], beta), maths.epsilon_greedy(values, policy.epsilon, keys[1])
@@ -149,14 +154,14 @@ class OptionCritic:
             ends, best = survival <= 0.5, maths.greedy(values)
         ends |= last.age == 0
         option = jnp.where(ends, best, option)
-        distribution = maths.pick(policy.options.actor(observation), option)
+        distribution = maths.pick(options.actor(observation), option)
         carry = Carry(option, jnp.where(ends, 1, last.age + 1), jnp.where(ends, 1, survival))
         return distribution.sample(keys[2]) if explore else distribution.mode(), jnp.column_stack(carry)
 
     def observe(self, state: State, steps: Steps) -> State:
-        scaler, options, epsilon = state.policy
-        epsilon *= self.epsilon_factor ** jnp.sum(steps.terminated | steps.truncated)
-        policy = Policy(scaler.update(steps), options, jnp.maximum(epsilon, min(self.epsilon, self.final_epsilon)))
+        epsilon = state.policy.epsilon * self.epsilon_factor ** jnp.sum(steps.terminated | steps.truncated)
+        epsilon = jnp.maximum(epsilon, min(self.epsilon, self.final_epsilon))
+        policy = state.policy._replace(scaler=state.policy.scaler.update(steps), epsilon=epsilon)
         return State(policy, state.learner, state.memory.add(steps))
 
     def examples(self, policy: Policy, rollout: memory.Rollout) -> Example:
@@ -211,7 +216,9 @@ class OptionCritic:
         passes = (self.epochs, self.batch_size) if self.inner == "ppo" else (1, len(rollout.live))
         options, optimiser, metrics = state.learner.epochs(state.policy.options, self.loss, examples, key, *passes)
         metrics |= self.describe_options(state.policy.options, examples, Carry(*rollout.carry.T))
-        return State(state.policy._replace(options=options), optimiser, store), metrics
+        updates = optimiser.count // (passes[0] * (len(rollout.live) // passes[1]))
+        average = state.policy.average and maths.averaged(state.policy.average, options, updates, self.averaging)
+        return State(state.policy._replace(options=options, average=average), optimiser, store), metrics
 
     def describe_options(self, options: Options, examples: Example, carry: Carry) -> Metrics:
         """Length, usage and divergence. Any one of them alone can hide a collapse."""

@@ -3,10 +3,10 @@
 from quickstudy.maths.distributions import Categorical, Gaussian, squashed_gaussian
 from quickstudy.maths.hybrid import Hybrid, inverted
 from quickstudy.maths.policy_gradient import advantages, clipped_surrogate, mean_over, standardised
-from quickstudy.maths.trees import pick, polyak, select
+from quickstudy.maths.trees import averaged, pick, polyak, select
 from quickstudy.maths.values import epsilon_greedy, greedy, project, support
 
 __all__ = [
-    "Categorical", "Gaussian", "Hybrid", "advantages", "clipped_surrogate", "epsilon_greedy", "greedy", "inverted",
-    "mean_over", "pick", "polyak", "project", "select", "squashed_gaussian", "standardised", "support",
+    "Categorical", "Gaussian", "Hybrid", "advantages", "averaged", "clipped_surrogate", "epsilon_greedy", "greedy",
+    "inverted", "mean_over", "pick", "polyak", "project", "select", "squashed_gaussian", "standardised", "support",
 ]  # fmt: skip

@@ -14,6 +14,11 @@ def polyak(target: Tree, source: Tree, tau: float | Array) -> Tree:
     return jax.tree.map(lambda old, new: (1 - tau) * old + tau * new, target, source)
 
 
+def averaged(mean: Tree, latest: Tree, count: Array, span: int) -> Tree:
+    """A moving average over about `span` updates, or over the last tenth of `count` while that is fewer."""
+    return polyak(mean, latest, jnp.maximum(1 / span, 10 / (9 + count)))
+
+
 def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
     """`where` over trees. A condition with an axis picks along each leaf's first."""
 

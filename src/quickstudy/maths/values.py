@@ -26,6 +26,7 @@ def support(atoms: int, limit: float | None, gamma: float) -> tuple[float, ...]:
 
 def project(points: Array, masses: Array, atoms: Array) -> Array:
     """Moves each point's mass onto the two atoms around it, keeping its mean. Beyond the ends it goes to the end."""
-    place = jnp.interp(points, atoms, jnp.arange(len(atoms), dtype="float32"), left=0, right=len(atoms) - 1)
-    shares = jax.nn.relu(1 - abs(place[..., None] - jnp.arange(len(atoms))))
+    offsets, closeness = jnp.clip(points, atoms[0], atoms[-1])[..., None] - atoms, 1 / jnp.diff(atoms)
+    below, above = jnp.pad(closeness, (1, 0)), jnp.pad(closeness, (0, 1))
+    shares = jax.nn.relu(1 - jnp.maximum(offsets * above, -offsets * below))
     return jnp.sum(masses[..., None] * shares, axis=-2)

@@ -41,7 +41,8 @@ def by_cell(agent: Agent, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """For a Discrete observation, as [cell, option]: the likeliest action, and the chance of ending."""
     policy = agent.state.policy
     observation = policy.scaler.observation(batch([agent._codec.encode(cell) for cell in range(cells)]))
-    return np.array(policy.options.actor(observation).mode()[..., 0]), np.array(policy.options.endings(observation))
+    options = policy.average or policy.options
+    return np.array(options.actor(observation).mode()[..., 0]), np.array(options.endings(observation))
 
 
 def draw_options(agent: Agent, env: Any, path: str | PathLike[str], episodes: int = 10) -> None:
