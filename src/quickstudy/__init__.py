@@ -11,6 +11,7 @@ from quickstudy.envs.find import Environment, Spaces
 from quickstudy.errors import Error
 from quickstudy.runs.commands import resume, train
 from quickstudy.runs.options import draw_options
+from quickstudy.studies import study
 
 __all__ = [
     "DQN",
@@ -31,6 +32,7 @@ __all__ = [
     "evaluate",
     "load",
     "resume",
+    "study",
     "tasks",
     "train",
 ]

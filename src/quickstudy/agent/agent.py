@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from quickstudy import algorithms
-from quickstudy.agent import archive, choosing, interrupts
+from quickstudy.agent import archive, choosing, exporting, interrupts
 from quickstudy.agent.controller import Controller, checked_controller
 from quickstudy.agent.loop import Loop, Progress
 from quickstudy.agent.prediction import Predictor
@@ -241,6 +241,10 @@ class Agent:
         arrays = {"/".join([part, *rest]): array for (part, who, *rest), array in paths.items() if who == str(index)}
         other._engine.restore(arrays, {"steps": self.steps})
         return other
+
+    def export(self, path: str | PathLike[str], *, mask: bool = False) -> exporting.Exported:
+        """Writes the policy as `.onnx` or `.c`, after checking it against `predict`. `mask` adds that input to ONNX."""
+        return exporting.export(self, path, mask=mask)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes exactly `path`, atomically, with everything needed to go on."""

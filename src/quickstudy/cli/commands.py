@@ -19,6 +19,7 @@ from quickstudy.runs import commands
 from quickstudy.runs.folder import Folder
 from quickstudy.runs.opening import open_for_evaluation
 from quickstudy.runs.options import draw_options
+from quickstudy.runs.video import record
 
 
 def _report(result: commands.Result) -> None:
@@ -197,6 +198,7 @@ def evaluate_saved(
     seed: Number = "10000",
     best: bool = False,
     options: Path | None = None,
+    video: Path | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
 ) -> None:
     """Score a saved agent.
@@ -210,12 +212,15 @@ def evaluate_saved(
         seed: Episode i is reset with seed + i.
         best: Score the folder's best.safetensors instead.
         options: Draw an Option-Critic agent's options into this PNG file.
+        video: Film the first episode into this .gif or .mp4 file.
         as_json: Print JSON.
     """
     with chatter_to_stderr():
         agent, environment = open_for_evaluation(path, env, pairs("--env-arg", env_arg), algo, best)
         if options:
             draw_options(agent, environment, options)
+        if video:
+            record(agent, environment, video, seed=value(str(seed)))
         result = evaluate(agent, environment, value(str(episodes)), value(str(seed)))
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "success_rate": result.success_rate}

@@ -1,0 +1,63 @@
+"""Hybrid actions, bonuses and teams: steps and seconds until a score, or the score that a budget reaches."""
+
+import time
+from functools import partial
+
+from harness import Results, arguments
+from scores import report
+
+import quickstudy as qs
+from quickstudy.tasks.team_soccer import TeamSoccer
+
+SOCCER, CAR = "quickstudy/Soccer-v0", "MountainCarContinuous-v0"
+GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.Environment(SOCCER, {"reward": "goal"})
+
+
+def until(env, algorithm, measure, target, every, budget, episodes, seed):
+    """Seconds are the CPU's, compilation included and evaluation left out."""
+    started = time.process_time()
+    agent, curve = qs.Agent(env, algorithm, seed=seed), []
+    while agent.steps < budget and not (curve and curve[-1] >= target):
+        agent.learn(every)
+        paused = time.process_time()
+        curve.append(round(getattr(qs.evaluate(agent, env, episodes), measure), 3))
+        started += time.process_time() - paused
+    result = {"solved": curve[-1] >= target, "steps": agent.steps, measure: curve[-1]}
+    return result | {"seconds": round(time.process_time() - started)}
+
+
+def scoring(env, algorithm, target, budget):
+    return partial(until, env, algorithm, "success_rate", target, budget // 20, budget, 100)
+
+
+def with_bonuses(run, algorithm):
+    bonuses = {bonus: qs.Curious(algorithm, bonus=bonus) for bonus in ("rnd", "curiosity")}
+    return {label: run(learner) for label, learner in (bonuses | {"no bonus": algorithm}).items()}
+
+
+# name: (seeds, {label: function of the seed})
+RUNS = {
+    "platform": (
+        5,
+        {"defaults": partial(until, "quickstudy/Platform-v0", qs.PADDPG(), "mean", 0.95, 5_000, 100_000, 100)},
+    ),
+    "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000)}),
+    "soccer": (3, {"defaults": scoring(SOCCER, qs.PADDPG(), 0.9, 1_000_000)}),
+    "team": (
+        3,
+        {
+            f"share={share}": scoring(TeamSoccer, qs.Team(qs.PADDPG(), share=share), 0.9, 500_000)
+            for share in (True, False)
+        },
+    ),
+    "car": (5, with_bonuses(lambda learner: partial(until, CAR, learner, "mean", 90, 2_000, 50_000, 20), qs.SAC())),
+    "goal-only": (3, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 500_000), qs.PADDPG())),
+}
+
+if __name__ == "__main__":
+    options = arguments(__doc__, RUNS)
+    (seeds, runs), results = RUNS[options.name], Results(options.out / f"hybrid-{options.name}.jsonl")
+    for seed in range(options.seeds or seeds):
+        for label, run in runs.items():
+            results.ensure(partial(run, seed=seed), label=label, seed=seed)
+    report(results, runs)
