@@ -60,7 +60,7 @@ int main(void)
 
 class Ran(NamedTuple):
     outputs: np.ndarray  # a row for each row of inputs: the action, then the next state
-    seconds: float  # for one action
+    seconds: float  # of CPU, for one action
 
 
 def onnx_runtime() -> Any:
@@ -80,11 +80,11 @@ def run_onnx(model: bytes, interface: Interface, inputs: Mapping[str, np.ndarray
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feed = {name: inputs[name].reshape(-1, *port.shape) for name, port in interface.inputs.items()}
     outputs = np.hstack([output.reshape(len(output), -1) for output in session.run(None, feed)])
-    one, calls, began = {name: rows[:1] for name, rows in feed.items()}, 0, time.perf_counter()
-    while not calls or time.perf_counter() - began < TIMING_SECONDS:
+    one, calls, began = {name: rows[:1] for name, rows in feed.items()}, 0, time.thread_time()
+    while not calls or time.thread_time() - began < TIMING_SECONDS:
         session.run(None, one)
         calls += 1
-    return Ran(outputs, (time.perf_counter() - began) / calls)
+    return Ran(outputs, (time.thread_time() - began) / calls)
 
 
 def run_c(code: Code, name: str, interface: Interface, inputs: Mapping[str, np.ndarray]) -> Ran | None:

@@ -1,9 +1,11 @@
 """A policy at work, as a GIF or an MP4."""
 
+import ctypes.util
 import importlib.util
 import math
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -91,6 +93,10 @@ def _rendered(env: Any) -> np.ndarray:
         frame = None
     except gym.error.DependencyNotInstalled:
         raise missing_extra("Drawing this environment", "video") from None
+    except Exception as fault:
+        if not type(fault).__module__.startswith(("mujoco", "OpenGL")):
+            raise
+        raise Error(f"MuJoCo cannot draw here: {fault}. Install OSMesa, and set MUJOCO_GL=osmesa.") from None
     pixels = np.asarray(frame) if hasattr(frame, "__array__") else np.zeros(0)
     if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
         gave = f"an array of shape {pixels.shape}" if pixels.size else "no picture"
@@ -124,9 +130,13 @@ def _rendering(policy: Any, environment: Any) -> Iterator[Any]:
 
 @contextmanager
 def _headless() -> Iterator[None]:
-    """Keeps pygame from looking for a screen and a sound card."""
-    ours = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
-    os.environ.update(dict.fromkeys(ours, "dummy"))
+    """Keeps pygame from looking for a screen and a sound card, and MuJoCo for a screen that is not there."""
+    wanted = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    no_screen = sys.platform == "linux" and not os.environ.get("DISPLAY")
+    if no_screen and (library := next(filter(ctypes.util.find_library, ["EGL", "OSMesa"]), None)):
+        wanted["MUJOCO_GL"] = library.lower()
+    ours = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(ours)
     try:
         yield
     finally:
