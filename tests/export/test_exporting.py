@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from exports import STRICT, C, Formula, Onnx, needs_compiler, shaken
 from gymnasium import spaces
+from mpe2 import simple_speaker_listener_v4
 from toys import ALGORITHMS, HERE, LEVER, PAIR, SWITCH, Drift, make, same_run
 
 import quickstudy as qs
@@ -126,7 +127,7 @@ def test_a_full_disk_leaves_no_file(tmp_path, monkeypatch):
     write = Path.write_bytes
 
     def until_full(path, content):
-        if "vectors" in path.name:
+        if content.startswith(b"obs_0"):  # the vectors, which come last
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, content)
 
@@ -197,3 +198,14 @@ def test_the_command_takes_the_latest_or_the_best_and_needs_no_simulator(tmp_pat
     for path, words in ((tmp_path, "holds no run"), (tmp_path / "own.safetensors", "--algo file.py:Name")):
         assert main(["export", str(path), str(out)]) == 2
         assert words in capfd.readouterr().err
+
+
+def test_a_team_is_exported_player_by_player(tmp_path, capfd):
+    team = qs.Agent(simple_speaker_listener_v4.parallel_env, ALGORITHMS["dqn"])
+    team.save(tmp_path / "team.safetensors")
+    words = ["export", str(tmp_path / "team.safetensors"), str(tmp_path / "p.onnx")]
+    assert main(words) == 2
+    assert "speaker_0, listener_0" in capfd.readouterr().err
+    assert main([*words, "--player", "listener_0"]) == 0
+    seen = np.ones(11, "float32")
+    assert Onnx(tmp_path / "p.onnx")([seen])[0].item() == team.predict({"listener_0": seen})[0]["listener_0"]

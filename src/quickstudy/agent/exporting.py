@@ -76,6 +76,9 @@ def export(agent: Agent, path: str | PathLike[str], *, mask: bool = False) -> Ex
 
     `mask` gives an ONNX model an input for the action mask. C for discrete actions can always take one.
     """
+    if players := [player.name for player in agent._engine.spec.players]:
+        how = f"--player NAME, or agent.player(NAME).export(path). The players are: {', '.join(players)}"
+        raise Error(f"A team is exported player by player, with {how}.")
     files, discrete = destinations(path), bool(agent._codec.actions.choices)
     as_c = files[0].suffix.lower() == ".c"
     if mask and not discrete:

@@ -38,6 +38,7 @@ def export(
     *,
     best: bool = False,
     mask: bool = False,
+    player: str | None = None,
     algo: str | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
 ) -> None:
@@ -48,6 +49,7 @@ def export(
         out: NAME.onnx, or NAME.c, which comes with NAME.h. Test vectors go beside it.
         best: Export the folder's best.safetensors instead.
         mask: Give the ONNX model an input for the action mask. C can always take one.
+        player: Which player of a team to export.
         algo: Your own algorithm, as file.py:Name, if one trained it.
         settings: With --algo, your own network body, as body=file.py:name.
     """
@@ -63,5 +65,5 @@ def export(
             if "algorithm=" in str(fault):
                 raise Error(f"{fault} {OWN_CODE}") from None
             raise
-        report = exporting.export(agent, out, mask=mask)
+        report = exporting.export(agent if player is None else agent.player(player), out, mask=mask)
     show([f"The policy of {file}, after {agent.steps:,} steps of training", str(report)])

@@ -148,6 +148,8 @@ def _headless() -> Iterator[None]:
 def _scratch(path: Path) -> Iterator[Path]:
     with ExitStack() as stack:
         try:
+            with suppress(FileNotFoundError):
+                path.stat()  # a name that is too long fails now, not after the filming
             scratch = stack.enter_context(atomically(path))
         except OSError as fault:
             raise Error(f"{path} cannot be written: {fault.strerror}. Choose another place or name.") from None
