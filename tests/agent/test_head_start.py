@@ -192,3 +192,24 @@ def test_fine_tuning_takes_new_settings_only_where_they_fit(tmp_path):
         with pytest.raises(qs.Error, match=cause):
             qs.train(Drift, **{"start_from": saved} | options, out=tmp_path / "b")
     assert not (tmp_path / "b").exists()
+
+
+def test_a_rig_with_a_log_a_controller_and_overlap_gets_the_run_that_learn_does(tmp_path):
+    starts, log = [], written(tmp_path / "log.csv", played()[:7])
+
+    class Noting(Drift):
+        def reset(self, *, seed=None, options=None):
+            starts.append(seed)
+            return super().reset(seed=seed)
+
+    sources, rig = (Noting, qs.Spaces(PAIR, LEVER)), Drift()
+    expected, agent = (qs.Agent(env, SAC, controller=proportional, overlap=True) for env in sources)
+    assert expected.prefill(log) == agent.prefill(log) == 7 and expected.learn(60)
+    for seed in starts:
+        observation, _ = rig.reset(seed=seed)
+        for _ in range(10):
+            action = agent.act(observation)
+            after, reward, terminated, truncated, _ = rig.step(action)
+            agent.observe(observation, action, reward, after, terminated, truncated)
+            observation = after
+    assert same_run(agent, expected)

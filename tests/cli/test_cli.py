@@ -34,6 +34,12 @@ REFUSALS = {
     "train CartPole-v1 --algo sac": "dqn",
     "train --preset mbpo-textbok": "Did you mean 'mbpo-textbook'",
     "train --config absent.toml": "absent.toml cannot be read",
+    "train Pendulum-v1 --step-timeout 0": "step_timeout=0",
+    "train Pendulum-v1 --column obs_0": "obs_0=TT-101",
+    "train Pendulum-v1 --drop-replay": "goes with start_from",
+    "train Pendulum-v1 --from nowhere": "no saved agent",
+    "train Pendulum-v1 --controller absent.py:pid": "no file",
+    "train Pendulum-v1 --prefill absent.csv": "absent.csv",
     "train": "needs an environment",
     "resume nowhere": "holds no run",
     "resume taken": "damaged",
@@ -95,6 +101,7 @@ def test_the_best_file_stands_alone_and_never_runs_what_it_names(tmp_path, capsy
     assert qs.load(alone).predict(HERE)[0] == make("sac", Drift).learn(50).predict(HERE)[0]
     assert main(["eval", alone]) == 2 and "--env" in capsys.readouterr().err
     assert main(["eval", alone, "--env", DRIFT]) == 0
+    assert main(["eval", alone, "--env", DRIFT, "--video", f"{alone}.gif"]) == 2 and "render" in capsys.readouterr().err
 
 
 def test_a_bad_value_from_the_simulator_fails_with_status_1_and_a_checkpoint(tmp_path, capsys):

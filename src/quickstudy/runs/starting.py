@@ -20,6 +20,8 @@ def new_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Ag
     for option, needed in (("columns", "prefill"), ("reward", "prefill"), ("drop_replay", "start_from")):
         if told.get(option) and needed not in told:
             raise Error(f"{option} goes with {needed}. Give that too, or leave it out.")
+    if (log := _path_name(told.get("prefill"))) and not log.startswith("minari:") and not Path(log).exists():
+        raise Error(f"There is nothing to prefill from at {log}. Check the path.")
     if "start_from" in told:
         agent = _saved_agent(told, run, environment)
     else:
