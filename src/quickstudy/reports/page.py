@@ -37,7 +37,8 @@ TERMS = {
     "did. Seeds that never did count as later than all others.",
     "Probability of improvement": "The chance that a run of the first method ends above a run of the second. "
     "An interval that holds 0.5 shows no difference.",
-    "Seconds": "As each run logged them, so they compare only between runs on like machines under like load.",
+    "Seconds": "As each run logged them, so they compare only between runs on like machines under like load. They "
+    "include compiling, most of which falls on the first run of each method.",
 }
 
 
