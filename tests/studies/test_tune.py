@@ -106,7 +106,8 @@ def test_a_winner_that_does_not_hold_up_is_not_called_confirmed(ours, words):
         Path(f"{mean}/evaluations.csv").write_text(f"step,mean,seconds,std,episodes,steps_spent\n9,{mean},0,0,1,1\n")
         return Outcome("task", "method", 0, Path(str(mean)), mean, "diverged" if mean is None else None)
 
-    assert words in tuning._verdict(list(map(outcome, ours)), [outcome(1), outcome(3)])[-1]
+    confirmed, lines = tuning._verdict(list(map(outcome, ours)), [outcome(1), outcome(3)])
+    assert words in lines[-1] and confirmed == (words == "overlap")
 
 
 def test_any_text_survives_in_the_config():

@@ -51,7 +51,8 @@ def tune(
         )
     chosen = (f"  {name} = {value}" for name, value in result.winner.settings.items())
     show([*result.verdict, "Its settings:", *chosen, f"Config: {result.config}"])
-    if not result.confirmed:
+    if not result.finished:
         raise RunError(f"The winner failed on fresh seeds. See {result.confirmation}.")
-    config_path, study = shlex.quote(str(result.config)), shlex.quote(str(result.confirmation))
-    say(f"Next, try: {program()} train --config {config_path}\n       or: {program()} report {study}")
+    best, study = shlex.quote(str(result.config)), shlex.quote(str(result.confirmation))
+    advice = f"{program()} train --config {best}" if result.confirmed else "the defaults, or more --trials"
+    say(f"Next, try: {advice}\n       or: {program()} report {study}")

@@ -45,7 +45,7 @@ class Board:
             return
         self._shown = now
         shares = (steps_taken(job.folder) / job.options["steps"] for job in under_way if "steps" in job.options)
-        progress = min(self.done + sum(shares), self.total)
+        progress = self.done + sum(min(share, 0.95) for share in shares)  # its last evaluations are still to come
         parts = [f"{progress / self.total:.0%}", f"{self.done}/{self.total} {self.noun}", f"{len(under_way)} under way"]
         if self.failed:
             parts.append(f"{self.failed} failed")

@@ -30,7 +30,8 @@ class Tuned(NamedTuple):
     verdict: list[str]
     config: Path
     confirmation: Path  # a study of the winner beside the defaults
-    confirmed: bool  # whether the winner finished on every fresh seed
+    finished: bool  # whether the winner did so on every fresh seed
+    confirmed: bool  # and beat the defaults there
 
 
 def tune(
@@ -77,10 +78,11 @@ def tune(
         folder.mkdir(exist_ok=True)
         runs = complete(folder, layout.enrol(folder, cells, fresh), ThisMachine(size)).runs
         ours, theirs = ([run for run in runs if run.method == cell.method] for cell in cells)
-        verdict = [f"Trial {winner.number} scored {winner.score:.6g} in the search.", *_verdict(ours, theirs)]
+        confirmed, lines = _verdict(ours, theirs)
+        verdict = [f"Trial {winner.number} scored {winner.score:.6g} in the search.", *lines]
         with atomically(out / "best.toml") as scratch:
             scratch.write_text(as_toml(for_train(tuned), verdict), "utf-8")
-    return Tuned(winner, verdict, out / "best.toml", folder, not any(run.error for run in ours))
+    return Tuned(winner, verdict, out / "best.toml", folder, not any(run.error for run in ours), confirmed)
 
 
 def _space(base: Options, search: Mapping[str, Any] | None) -> Space:
@@ -97,7 +99,7 @@ def _space(base: Options, search: Mapping[str, Any] | None) -> Space:
     return space
 
 
-def _verdict(ours: list[Outcome], theirs: list[Outcome]) -> list[str]:
+def _verdict(ours: list[Outcome], theirs: list[Outcome]) -> tuple[bool, list[str]]:
     def scores(runs: list[Outcome]) -> list[float]:
         return [score([row["mean"] for row in Folder(run.folder).evaluations.rows()]) for run in runs if not run.error]
 
@@ -108,12 +110,13 @@ def _verdict(ours: list[Outcome], theirs: list[Outcome]) -> list[str]:
         return f"On {len(runs)} fresh seed{'s' * (len(runs) > 1)}, {who} {' and '.join(scored + failed)}."
 
     tuned, default = scores(ours), scores(theirs)
+    confirmed = len(tuned) == len(ours) and (not default or statistics.fmean(tuned) > statistics.fmean(default))
     if len(tuned) < len(ours):
         advice = "It is not confirmed, since it failed."
-    elif default and statistics.fmean(tuned) <= statistics.fmean(default):
+    elif not confirmed:
         advice = "It is not confirmed: the defaults did at least as well."
     elif default and min(tuned) <= max(default):
         advice = "It leads on average, but the seeds overlap."
     else:
         advice = "It beat the defaults on every seed."
-    return [line("it", ours), line("the defaults", theirs), advice]
+    return confirmed, [line("it", ours), line("the defaults", theirs), advice]
