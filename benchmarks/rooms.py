@@ -18,7 +18,7 @@ LEARNERS = {
     "flat PPO": qs.PPO(),
     "plain gradient": qs.OptionCritic(inner="gradient", rollout=64),
 }
-BEFORE, AFTER, EVERY, COPIES = 50_000, 50_000, 2_000, 8
+BEFORE, AFTER, EVERY, COPIES = 40_000, 40_000, 2_000, 8
 
 
 def options(seed):
@@ -50,10 +50,10 @@ def steps_to_learn(agent, args, budget):
 
 
 def transfer(algorithm, seed, folder):
-    agent = qs.Agent(ROOMS, algorithm, seed=seed, copies=COPIES)
+    agent = qs.Agent(qs.Environment(ROOMS, in_process=True), algorithm, seed=seed, copies=COPIES)
     learned = steps_to_learn(agent, {}, BEFORE)
     agent.save(saved := folder / "rooms.safetensors")
-    recovered = steps_to_learn(qs.load(saved, qs.Environment(ROOMS, MOVED)), MOVED, AFTER)
+    recovered = steps_to_learn(qs.load(saved, qs.Environment(ROOMS, MOVED, in_process=True)), MOVED, AFTER)
     saved.unlink()
     return {"learned": learned, "recovered": recovered}
 

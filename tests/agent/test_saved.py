@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from toys import ALGORITHMS, HERE, SWITCH, Drift, actions_for, make
+from toys import ALGORITHMS, HERE, SWITCH, Drift, actions_for, make, push
 
 import quickstudy as qs
 from quickstudy.agent import archive
@@ -102,13 +102,23 @@ def test_files_of_format_1_open_and_learn_on(name):
     expected = json.loads((KEPT / "1" / "expected.json").read_text())[name]
     agent = qs.load(KEPT / "1" / f"{name}.safetensors", Drift(actions_for(name)))
     assert agent.steps == 73
-    np.testing.assert_allclose([agent.predict(HERE + x)[0] for x in (-1, 0, 1)], expected, atol=1e-5)
+    np.testing.assert_allclose([push(agent.predict(HERE + x)[0]) for x in (-1, 0, 1)], expected, atol=1e-5)
     assert agent.learn(60).steps == 133
 
 
 def test_a_file_of_format_1_with_images_and_every_switch_opens():
     agent = qs.load(KEPT / "1" / "rainbow-board.safetensors")
     assert agent.state.memory.replay.size == 16 and agent.predict(agent.observation_space.sample())[0] in SWITCH
+
+
+def test_a_file_of_format_1_with_a_team_and_a_bonus_opens():
+    agent = qs.load(KEPT / "1" / "curious-team.safetensors")
+    assert (agent.algorithm.share, agent.algorithm.bonus, agent.state.memory[1].rows) == (True, "rnd", 42)
+    assert agent.predict({"right": HERE})[0]["right"] in SWITCH
+
+
+def test_a_file_of_format_1_with_history_and_overlap_learns_on():
+    assert qs.load(KEPT / "1" / "history-overlap.safetensors", Drift()).learn(20).steps == 93
 
 
 def test_a_function_that_a_file_names_is_never_imported(saved):
