@@ -13,15 +13,14 @@ import quickstudy as qs
 sys.path.insert(0, str(HERE.parent / "examples"))
 from record import PLANTS, record, steps
 
-BUDGET, EVERY, LOGGED_EPISODES = 5_000, 100, 50
+BUDGET, LOGGED_EPISODES = 5_000, 50
+GRID = [*range(100, 1_000, 100), *range(1_000, BUDGET + 1, 250)]
 STARTS = range(10_000, 10_020)  # those of qs.evaluate
-# label: (plant, history)
-TASKS = {
-    "water_tank": ("water_tank", 0),
-    "reactor": ("reactor", 0),
-    "crane, history=2": ("crane", 2),
-    "crane": ("crane", 0),
-}
+# (plant, history, logs). The crane cannot be seen whole without a history, and is also run without to show it.
+RUNS = [
+    *((name, 2 if name == "crane" else 0, logs) for name in PLANTS for logs in (False, True)),
+    ("crane", 0, False),
+]
 
 
 @cache
@@ -33,18 +32,19 @@ def ends(name):
     return random, sum(step[3] for step in steps(plant, controller, STARTS)) / len(STARTS)
 
 
-def learned(name, history, logs, seed, algorithm=None):
+def learned(name, history, logs, seed):
     """`steps` is None if the budget ran out first. `share` is how much of the way it has come at the budget's end."""
     plant, (random, controller) = PLANTS[name][0], ends(name)
-    agent, reached = qs.Agent(plant, algorithm, seed=seed, history=history), None
+    agent, reached = qs.Agent(plant, seed=seed, history=history), None
     if logs:
         with tempfile.TemporaryDirectory() as folder:
             first = 100_000 + seed * LOGGED_EPISODES
             record(name, Path(folder, "log.csv"), range(first, first + LOGGED_EPISODES))
             agent.prefill(Path(folder, "log.csv"))
-    while reached is None and agent.steps < BUDGET:
-        if qs.evaluate(agent.learn(EVERY), plant).mean >= random + 0.95 * (controller - random):
-            reached = agent.steps
+    for point in GRID:
+        if qs.evaluate(agent.learn(point - agent.steps), plant).mean >= random + 0.95 * (controller - random):
+            reached = point
+            break
     score = qs.evaluate(agent.learn(BUDGET - agent.steps), plant).mean
     scores = {
         "score": score,
@@ -66,9 +66,10 @@ def summary(rows):
 if __name__ == "__main__":
     options = arguments(__doc__, [*PLANTS, "all"])
     results, table = Results(options.out / "plants.jsonl"), []
-    for label, (name, history) in TASKS.items():
-        for logs in (False, True) if options.name in (name, "all") else ():
-            for seed in range(options.seeds or 5):
-                results.ensure(partial(learned, name, history, logs, seed), label=label, logs=logs, seed=seed)
-            table.append([label, "yes" if logs else "no", *summary(results.rows(label=label, logs=logs))])
-    print_table(["Plant", "Logs", "Median steps", "By seed", "Random", "Controller", f"Agent at {BUDGET:,}"], table)
+    for name, history, logs in (run for run in RUNS if options.name in (run[0], "all")):
+        key = {"plant": name, "history": history, "logs": logs}
+        for seed in range(options.seeds or 5):
+            results.ensure(partial(learned, name, history, logs, seed), **key, seed=seed)
+        table.append([name, history, "yes" if logs else "no", *summary(results.rows(**key))])
+    header = ["Plant", "History", "Logs", "Median steps", "By seed", "Random", "Controller", f"Agent at {BUDGET:,}"]
+    print_table(header, table)
