@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 sys.path.insert(0, str(HERE.parent / "examples"))
 from record import PLANTS, steps
 
-SEEDS = range(1_000, 1_020)
+SEEDS = range(1_000, 1_030)
 
 
 def tuned(name):

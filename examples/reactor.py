@@ -72,10 +72,10 @@ class Reactor(gym.Env):
 class Controller:
     """PID on the temperature, with the heat of the reaction and of the feed cancelled by feedforward."""
 
-    GAINS = (3.55, 0.0019, 0.35)  # proportional (K/K), integral (1/s), derivative (s)
+    GAINS = (4.97, 0.002, 0.83, 2.48)  # proportional (K/K), integral (1/s), derivative (s), most rise (K)
 
     def __init__(self, gains=GAINS):
-        self.proportional, self.integral, self.derivative = gains
+        self.proportional, self.integral, self.derivative, self.most_rise = gains
         self.reset()
 
     def reset(self):
@@ -84,7 +84,8 @@ class Controller:
     def __call__(self, observation):
         temperature, concentration, feed_temperature, wanted = map(float, observation)
         heat = HEATING * rate(temperature) * concentration + DILUTION * (feed_temperature - temperature)
-        error, slope = wanted - temperature, 0.0 if self.last is None else (temperature - self.last) / SECONDS
+        error = min(wanted - temperature, self.most_rise)  # a rich mixture that is heated quickly runs away
+        slope = 0.0 if self.last is None else (temperature - self.last) / SECONDS
         feedback = self.proportional * error + self.integral * self.accumulated - self.derivative * slope
         asked = temperature - heat / COOLING + feedback
         if COLDEST < asked < WARMEST:  # no wind-up against the coolant's limits

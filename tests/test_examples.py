@@ -30,6 +30,12 @@ def test_each_controller_settles_its_plant(record, name, settled):
     assert len(last) == 5 and all(map(settled, last))
 
 
+def test_the_reactors_controller_heats_a_rich_mixture_without_a_trip(record):
+    plant, controller = (make() for make in record.PLANTS["reactor"])
+    rises_of_about_20_kelvin = [1005, 1022, 1044, 1070]
+    assert not any(terminated for *_, terminated, _ in record.steps(plant, controller, rises_of_about_20_kelvin))
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_random_actions_stay_within_the_declared_space(record, name):
     plant = record.PLANTS[name][0]()
