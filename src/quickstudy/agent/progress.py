@@ -21,6 +21,7 @@ class Display:
         self._returns: deque[float] = deque(maxlen=10)
         self._successes: deque[bool] = deque(maxlen=20)
         self._marks = deque([(time.monotonic(), first_step)], maxlen=50)
+        self._starting = True
         self._step, self._bar = first_step, self._make_bar() if sys.stderr.isatty() else None
 
     def _make_bar(self) -> Any:
@@ -61,9 +62,13 @@ class Display:
             parts.append(f"return {statistics.fmean(self._returns):.4g}")
         if self._successes:
             parts.append(f"success {statistics.fmean(self._successes):.0%}")
-        parts.append(f"{speed:,.0f} steps/s" if speed >= 10 else f"{speed:.2g} steps/s")
-        if self.last_step and speed:
-            parts.append(f"{timedelta(seconds=round((self.last_step - self._step) / speed))} left")
+        if self._starting:  # its time went on compiling, and says nothing of the speed
+            self._starting = False
+            self._marks.popleft()
+        elif speed:
+            parts.append(f"{speed:,.0f} steps/s" if speed >= 10 else f"{speed:.2g} steps/s")
+            if self.last_step:
+                parts.append(f"{timedelta(seconds=round((self.last_step - self._step) / speed))} left")
         if self._bar:
             self._bar.update(0, completed=self._step, description="  ".join(parts), refresh=True)
         else:
