@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 from toys import ALGORITHMS, HERE, Drift, Steady, Toy
 
 import quickstudy as qs
@@ -190,3 +191,27 @@ def test_a_bad_call_is_refused(capfd, words, message):
     assert main(["check", *words.split()]) == 2
     out, err = capfd.readouterr()
     assert not out and message in err
+
+
+def test_a_team_whose_players_leave_or_never_come_is_checked(monkeypatch):
+    class Team(ParallelEnv):
+        possible_agents = ["early", "late", "absent"]
+
+        def observation_space(self, player):
+            return spaces.Box(0, 3, (1,))
+
+        def action_space(self, player):
+            return spaces.Discrete(2)
+
+        def reset(self, seed=None, options=None):
+            self.agents, self.time = ["early", "late"], 0
+            return dict.fromkeys(self.agents, (0,)), {}
+
+        def step(self, actions):
+            self.time += 1
+            done = {player: player == "early" or self.time == 4 for player in actions}
+            self.agents = [player for player in actions if not done[player]]
+            return dict.fromkeys(actions, (self.time,)), actions, done, dict.fromkeys(actions, False), {}
+
+    monkeypatch.setattr(check, "measured_pace", lambda *_: pace.Pace(0, 0.002, 0, 0))
+    assert "observation['late'][0] ran from 0 to 4, not 0 to 3" in found(Team, algorithm="dqn")["Values"].text

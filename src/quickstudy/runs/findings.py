@@ -4,6 +4,7 @@ import functools
 import operator
 import statistics
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,10 +41,11 @@ def _listed(items: list[str]) -> str:
     return "; ".join(items[:MOST_NAMED]) + more
 
 
-def _range_seen(trial: Trial, leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
-    raws = [raw for episode in trial.episodes for raw, *_ in (episode.start, *episode.outcomes)]
-    values = np.array([np.reshape(functools.reduce(operator.getitem, leaf.path, raw), -1) for raw in raws])
-    return values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+def _readings(trial: Trial, leaf: Leaf) -> Iterator[np.ndarray]:
+    for episode in trial.episodes:
+        for raw, *_ in (episode.start, *episode.outcomes):
+            with suppress(KeyError):  # a player who is not on the field
+                yield np.reshape(functools.reduce(operator.getitem, leaf.path, raw), -1)
 
 
 def _entry(leaf: Leaf, index: Any) -> str:
@@ -53,7 +55,9 @@ def _entry(leaf: Leaf, index: Any) -> str:
 def _values(trial: Trial, codec: Codec) -> Iterator[Finding]:
     outside, constant = [], []
     for leaf in codec.observations.leaves:
-        least, most = _range_seen(trial, leaf)
+        if not (readings := list(_readings(trial, leaf))):
+            continue
+        least, most = (extreme(readings, axis=0).astype(float) for extreme in (np.min, np.max))
         if isinstance(leaf.space, spaces.Box | spaces.MultiBinary):
             box: Any = spaces.flatten_space(leaf.space)
             low, high = box.low.astype(float), box.high.astype(float)
