@@ -186,6 +186,8 @@ def test_fine_tuning_takes_new_settings_only_where_they_fit(tmp_path):
         ({"settings": {"replay_size": 9_000}}, "drop the replay"),
         ({"settings": {"hidden": 8}}, "size its networks"),
         ({"history": 2}, "has history=0"),
+        ({"action_bounds": (0, 0.5)}, "action space"),
+        ({"images": "flat"}, "reading images"),
         ({"algo": "td3"}, "trained by SAC"),
         ({"start_from": None, "drop_replay": True}, "goes with start_from"),
     ]:
@@ -213,3 +215,29 @@ def test_a_rig_with_a_log_a_controller_and_overlap_gets_the_run_that_learn_does(
             agent.observe(observation, action, reward, after, terminated, truncated)
             observation = after
     assert same_run(agent, expected)
+
+
+def test_fine_tuning_keeps_the_time_limit_and_takes_an_instances_settings(tmp_path):
+    qs.Agent(qs.Environment(Drift, time_limit=5), SAC).learn(30).save(saved := tmp_path / "agent")
+    tuned = qs.train(Drift, qs.SAC(warmup=10), start_from=saved, steps=10, eval_every=0, out=tmp_path / "run")
+    assert (tuned.agent.algorithm.warmup, tuned.agent.algorithm.hidden) == (10, SAC.hidden)
+    assert [row["length"] for row in Folder(tuned.folder).episodes.rows()] == [5, 5]
+
+
+def test_an_agent_of_several_copies_moves_to_a_rig_or_an_instance(tmp_path):
+    qs.Agent(qs.Environment(Drift, in_process=True), SAC, copies=2).learn(30).save(saved := tmp_path / "agent")
+    assert qs.load(saved, qs.Spaces(PAIR, LEVER)).act(HERE) in LEVER
+    assert qs.load(saved, Drift()).learn(10).state.memory.size == 40
+
+
+def test_a_controllers_method_is_reset_and_copied_as_its_object_is():
+    plant = qs.Environment(Steady, in_process=True)
+    runs = [qs.Agent(plant, SAC, controller=way, copies=2).learn(20) for way in (Counting(), Counting().__call__)]
+    assert same_run(*runs)
+
+
+def test_a_controller_saturates_in_a_hybrid_action_too():
+    actions = Codec(PAIR, spaces.Tuple([SWITCH, LEVER])).actions
+    assert actions.encode((1, [1.2]), clip=True).tolist() == [-1, 1, 1]
+    with pytest.raises(qs.Error, match="outside"):
+        actions.encode((2, [0]), clip=True)

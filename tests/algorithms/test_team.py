@@ -9,6 +9,8 @@ from pettingzoo import ParallelEnv
 from toys import ALGORITHMS, LEVER, PAIR, SWITCH, same_run, same_tree
 
 import quickstudy as qs
+from quickstudy.agent import choosing
+from quickstudy.agent.agent import open_first
 from quickstudy.cli import main
 from quickstudy.runs.folder import Folder
 
@@ -124,3 +126,16 @@ def test_the_commands_work_on_a_particle_environment(tmp_path, capsys):
 def test_what_cannot_work_is_refused(env, algorithm, options, cause):
     with pytest.raises(qs.Error, match=cause):
         qs.Agent(env, algorithm, **options)
+
+
+def test_a_study_is_told_of_a_bonus_and_a_team_even_with_their_defaults():
+    assert choosing.changed(qs.Team(qs.Curious(qs.SAC(tau=0.5)))) == {"tau": 0.5, "bonus": "rnd", "share": False}
+
+
+def test_new_settings_leave_each_player_what_was_resolved_for_it():
+    env = Relay(spaces.Box(0, 1, (3,)))
+    env.actions["left"] = LEVER
+    spec = open_first(env, "auto")[1].spec(1)
+    team = choosing.rebuilt(qs.Team(qs.SAC()).resolve(spec), {"tau": 0.5}, None).resolve(spec)
+    saved = choosing.revive(choosing.describe(team), None)
+    assert [(learner.tau, learner.target_entropy) for learner in saved.learners] == [(0.5, -1), (0.5, -3)]

@@ -75,3 +75,7 @@ def test_the_old_gym_interface_is_refused_with_the_remedy():
     for old in (FourValues, NoSeed):
         with pytest.raises(qs.Error, match=r"old Gym.*terminated, truncated"):
             qs.evaluate(lambda _: 0, old)
+
+
+def test_a_time_limit_may_be_longer_than_the_registered_one():
+    assert qs.evaluate(lambda _: [0], qs.Environment("Pendulum-v1", time_limit=250), episodes=1).lengths == [250]

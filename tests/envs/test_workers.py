@@ -162,3 +162,16 @@ def test_an_algorithm_that_learns_on_policy_never_lags():
         return qs.Agent(Drift(gym.spaces.Discrete(2)), ALGORITHMS["ppo"], overlap=overlap).learn(200)
 
     assert same_run(run(True), run(False))
+
+
+def test_resume_takes_restarts_and_gets_past_a_start_that_always_fails(tmp_path):
+    (file := tmp_path / "cursed.py").write_text(
+        "from flaky import Plant\n"
+        "class Cursed(Plant):\n"
+        " def reset(self, seed): return super().reset(seed=seed) if seed != 10_001 else 1 / 0"
+    )
+    with pytest.raises(ZeroDivisionError):
+        qs.train(f"{file}:Cursed", SAC, steps=30, eval_every=20, eval_episodes=2, out=tmp_path / "run")
+    with pytest.warns(UserWarning, match="failed twice in the evaluation episode from seed 10001"):
+        assert main(["resume", str(tmp_path / "run"), "--restarts", "4"]) == 0
+    assert [row["step"] for row in Folder(tmp_path / "run").evaluations.rows()] == [20, 30]

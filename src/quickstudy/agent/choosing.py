@@ -88,7 +88,7 @@ def _built(choice: Any, settings: Mapping[str, Any], recipe: str | None) -> Algo
 
 def describe(algorithm: Any) -> dict[str, Any]:
     """As JSON. Settings that hold code are listed by name alone."""
-    if isinstance(algorithm, Team):
+    if isinstance(algorithm, Team) and algorithm.learners:
         players = [describe(learner) for learner in algorithm.learners]
         own = [player["settings"] for player in players]
         common = {name: value for name, value in own[0].items() if all(other[name] == value for other in own)}
@@ -103,6 +103,25 @@ def describe(algorithm: Any) -> dict[str, Any]:
         "settings": {name: value for name, value in values.items() if name not in code} | around,
         "code": code,
     }
+
+
+def changed(algorithm: Any) -> dict[str, Any]:
+    """The settings that make this instance from its bare class."""
+    bare, _, around = _unwrapped(algorithm, {})
+    described = describe(bare)
+    own = described["settings"] | {name: getattr(bare, name) for name in described["code"]}
+    usual = {name: getattr(cls, name) for cls, names in WRAPPERS.items() for name in names[1:]}
+    usual |= {name: getattr(type(bare), name, ...) for name in own}
+    return {name: value for name, value in (own | around).items() if value != usual.get(name, ...)}
+
+
+def rebuilt(algorithm: Algorithm, settings: Mapping[str, Any], recipe: str | None) -> Algorithm:
+    """With other settings. Each player of a team keeps what was resolved for it."""
+    other = build(algorithm, settings, recipe)
+    if not (isinstance(algorithm, Team) and isinstance(other, Team)):
+        return other
+    own = {name: value for name, value in settings.items() if name != "share"}
+    return dataclasses.replace(other, learners=tuple(build(learner, own, recipe) for learner in algorithm.learners))
 
 
 def _is_json(value: Any) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from quickstudy import references
 from quickstudy.envs.actions import Actions
@@ -14,11 +13,11 @@ from quickstudy.errors import Error, RunError
 
 
 def afresh(policy: Any) -> Callable[[Any], Any]:
-    """For a new episode: a class gives a new object, and an object that has a `reset` is reset."""
+    """For a new episode: a class gives a new object, and an object that has a `reset` is reset, also by a method."""
     if inspect.isclass(policy):
         return policy()  # type: ignore[return-value]
-    if callable(getattr(policy, "reset", None)):
-        policy.reset()
+    if callable(reset := getattr(policy.__self__ if inspect.ismethod(policy) else policy, "reset", None)):
+        reset()
     return policy
 
 
@@ -43,16 +42,13 @@ class Controller:
 
     def begin(self) -> Callable[[Any], np.ndarray]:
         """For one episode: from a raw observation to the algorithm's form of the controller's action."""
-        own = copy.deepcopy(self.policy) if self._shared and not inspect.isroutine(self.policy) else self.policy
+        own = copy.deepcopy(self.policy) if self._shared else self.policy
         control, actions = afresh(own), self._actions
 
         def act(observation: Any) -> np.ndarray:
             action = control(observation)
             try:
-                if isinstance(space := actions.space, spaces.Box):  # as an actuator saturates
-                    action = np.reshape(action, space.shape) if np.size(action) == space.low.size else action
-                    action = np.clip(actions.row(action).reshape(space.shape), space.low, space.high)
-                return actions.encode(action)
+                return actions.encode(action, clip=True)  # as an actuator saturates
             except RunError as fault:
                 raise RunError(f"The controller cannot be followed: {fault}. Check the controller.") from None
 

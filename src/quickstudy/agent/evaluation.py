@@ -18,6 +18,7 @@ from quickstudy.errors import Diverged, Error, RunError, SimulatorFailed
 from quickstudy.settings import MOST, whole_number
 
 DEFAULT_CAP = 30_000  # above a whole Atari game, which is cut at 27,000
+SPARE_SEEDS = 100_000  # how far on a start is looked for, in place of one that the simulator cannot bear
 Watcher = Callable[[tuple[Any, Any]], None]
 
 
@@ -93,12 +94,17 @@ def play(
 ) -> Evaluation:
     """`watch` is shown each observation with the carry that the algorithm had after it."""
     cap, result = cap or simulator.time_limit or DEFAULT_CAP, Evaluation([], [])
+    failures = 0
     while (episode := len(result.returns)) < episodes:
-        place = f"evaluation episode {episode + 1}"
+        start = seed + episode + failures // 2 * SPARE_SEEDS
+        place = f"the evaluation episode from seed {start}"
         try:
-            result += _episode(policy, simulator, seed + episode, cap, watch)
+            result, failures = result + _episode(policy, simulator, start, cap, watch), 0
         except SimulatorFailed as fault:
             forgive(simulator, fault, f"step {simulator.length + 1} of {place}")
+            failures += 1
+            if failures % 2 == 0:
+                warnings.warn(f"The simulator failed twice in {place}. Another start takes its place.", stacklevel=3)
         except Diverged:
             raise
         except RunError as fault:

@@ -1,6 +1,7 @@
 """From a saved file back to an agent."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,9 @@ from quickstudy.agent import archive, choosing
 from quickstudy.agent.agent import Agent
 from quickstudy.agent.controller import checked_controller
 from quickstudy.core import Algorithm
+from quickstudy.envs.actions import bounded
 from quickstudy.envs.copies import Copy, add_copies, closing_on_failure, open_copy
-from quickstudy.envs.find import Environment, Spaces
+from quickstudy.envs.find import Environment, Spaces, described
 from quickstudy.envs.team_codec import codec_from_json
 from quickstudy.errors import Error
 
@@ -60,6 +62,8 @@ def load_with_notes(
     try:
         codec, trained_on = codec_from_json(header["spaces"]), Environment.from_json(header["environment"])
         chosen, seed, copies = choosing.revive(header["algorithm"], algorithm), header["seed"], header["copies"]
+        if isinstance(env, Spaces) or (env is not None and described(env).is_instance):
+            copies = 1
         if isinstance(chosen, algorithms.Team):
             chosen = chosen.resolve(codec.spec(copies))
         counts, overlap, metrics, led = header["counters"], header["overlap"], header["metrics"], header["controlled"]
@@ -67,7 +71,7 @@ def load_with_notes(
             counts |= {"rows": 0, "endings": 0}
             arrays = {name: array for name, array in arrays.items() if not name.startswith(("memory", "pending"))}
         if afresh:
-            changed = algorithms.resolved(choosing.build(chosen, *afresh[:2]), codec.spec(afresh.copies))
+            changed = algorithms.resolved(choosing.rebuilt(chosen, *afresh[:2]), codec.spec(afresh.copies))
             if counts["rows"]:
                 _require_same_replay(chosen, changed, bool(codec.observations.images) and afresh.copies != copies)
             chosen, seed, copies, overlap, metrics = changed, afresh.seed, afresh.copies, afresh.overlap, [{}, {}]
@@ -84,8 +88,11 @@ def load_with_notes(
             codec.require_match(*env)
         elif env is not None:
             choosing.require_code(chosen)
-            simulators.append(open_copy(trained_on.lend_to(env), copies))
-            codec.require_match(*simulators[0].facts.spaces)
+            given = trained_on.lend_to(env)
+            given = replace(given, time_limit=given.time_limit or trained_on.time_limit) if afresh else given
+            simulators.append(open_copy(given, copies))
+            observations, actions = simulators[0].facts.spaces
+            codec.require_match(observations, bounded(actions, given.action_bounds))
             add_copies(simulators, copies)
         agent._assemble(chosen, codec, simulators, seed, copies, device, overlap, controller)
         try:

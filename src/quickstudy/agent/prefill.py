@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from quickstudy import algorithms, logs
-from quickstudy.agent import choosing, experience, interrupts
+from quickstudy.agent import archive, choosing, experience, interrupts
 from quickstudy.agent.agent import Agent, saved_file
 from quickstudy.agent.loading import load
 from quickstudy.core import Steps
@@ -47,8 +47,15 @@ def _read(agent: Agent, source: Any, columns: Mapping[str, Any] | None, reward: 
         return experience.from_log(log, agent._codec)
     if columns or reward is not None:
         raise Error("columns and reward are for a log. Another run's steps are taken as they are: leave them out.")
-    other = load(file) if file else source
+    other = _opened(file, agent) if file else source
     return experience.from_replay(other._engine, other._codec, agent._codec)
+
+
+def _opened(file: Path, agent: Agent) -> Agent:
+    """If the user's own code trained it, this agent's is taken to be the same."""
+    saved = archive.read(file)[0].get("algorithm", {})
+    needs_code = saved.get("name") is None or "body" in saved.get("code", ())
+    return load(file, algorithm=agent.algorithm if needs_code else None)
 
 
 def _is_saved_agent(file: Path) -> bool:

@@ -169,6 +169,8 @@ def resume(
     env: str | None = None,
     algo: str | None = None,
     controller: str | None = None,
+    restarts: Number = None,
+    step_timeout: Number = None,
 ) -> None:
     """Go on with a run from its last checkpoint.
 
@@ -178,11 +180,13 @@ def resume(
         env: The run's environment, if its file has moved.
         algo: Your own algorithm, if its file has moved.
         controller: The run's controller, if its file has moved.
+        restarts: From now on, start a failed simulator again up to this many times.
+        step_timeout: From now on, stop a step that takes more seconds than this.
     """
+    numbers = dict(steps=steps, restarts=restarts, step_timeout=step_timeout)
+    given = {name: value(text) for name, text in numbers.items() if text is not None}
     with chatter_to_stderr():
-        result = commands.resume(
-            folder, steps=None if steps is None else value(steps), env=env, algorithm=algo, controller=controller
-        )
+        result = commands.resume(folder, env=env, algorithm=algo, controller=controller, **given)
     _report(result)
 
 

@@ -58,8 +58,12 @@ class Actions(ABC):
         except (TypeError, ValueError):
             raise RunError(f"the action {action!r:.80} does not have the shape of {self.space}") from None
 
-    def encode(self, action: Any) -> np.ndarray:
-        row = self.row(action)
+    def clipped(self, row: np.ndarray) -> np.ndarray:
+        """With its continuous numbers held to their bounds."""
+        return row
+
+    def encode(self, action: Any, *, clip: bool = False) -> np.ndarray:
+        row = self.clipped(self.row(action)) if clip else self.row(action)
         encoded, valid = self.encode_rows(row[None])
         if not valid.all():
             raise RunError(f"the action {row.tolist()} is outside {self.space}")
@@ -100,6 +104,9 @@ class ContinuousActions(Actions):
         valid = (self._low - slack <= rows) & (rows <= self._high + slack)
         offsets = np.where(valid, rows - self.middle, 0)
         return (offsets / np.where(self.radius > 0, self.radius, 1)).astype("float32"), valid
+
+    def clipped(self, row: np.ndarray) -> np.ndarray:
+        return np.clip(row, self._low, self._high)
 
     def random(self, generator: np.random.Generator, mask: Any) -> np.ndarray:
         return generator.uniform(-1, 1, self.columns).astype("float32")

@@ -97,7 +97,9 @@ class Environment:
         if isinstance(self.source, str) and not _names_code(self.source):
             module, _, name = self.source.rpartition(":")
             env_id = _registered(module, name)
-            return _make_registered(env_id, self.args), replace(self, source=f"{module}:{env_id}".lstrip(":"))
+            longer = self.time_limit and self.time_limit > (gym.spec(env_id).max_episode_steps or math.inf)
+            args = {"max_episode_steps": self.time_limit, **self.args} if longer else self.args
+            return _make_registered(env_id, args), replace(self, source=f"{module}:{env_id}".lstrip(":"))
         factory = references.fetch(self.source) if isinstance(self.source, str) else self.source
         if not callable(factory):
             _checked(factory, self.source)

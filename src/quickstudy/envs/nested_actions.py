@@ -120,12 +120,16 @@ class NestedActions(Actions):
             parts.append(codec.row(part))
         return np.concatenate(parts)
 
+    def _pieces(self, rows: np.ndarray) -> Iterator[tuple[Actions, np.ndarray]]:
+        ends = np.cumsum([codec.columns for codec in self.leaves.values()])
+        return zip(self.leaves.values(), np.split(rows, ends[:-1], axis=-1), strict=True)
+
+    def clipped(self, row: np.ndarray) -> np.ndarray:
+        return np.concatenate([codec.clipped(piece) for codec, piece in self._pieces(row)])
+
     def encode_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codecs = list(self.leaves.values())
-        pieces = np.split(rows, np.cumsum([codec.columns for codec in codecs])[:-1], axis=1)
-        encoded, valid = zip(
-            *(codec.encode_rows(piece) for codec, piece in zip(codecs, pieces, strict=True)), strict=True
-        )
+        encoded, valid = zip(*(codec.encode_rows(piece) for codec, piece in self._pieces(rows)), strict=True)
         numbers, within = np.hstack(encoded), np.hstack(valid)
         if not (self._all_choices and self.hybrid):
             return numbers.astype("int32" if self.choices else "float32"), within

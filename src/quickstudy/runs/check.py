@@ -32,6 +32,7 @@ def check(env: Environment, choice: choosing.Choice, run: Run, seconds: float) -
         default = algorithms.default_for(spec)[0]
         chosen = algorithms.resolved(chosen or choosing.build(default, choice.settings, choice.recipe), spec)
         yield from _shapes(codec)
+        yield from (Finding("Action", reading) for reading in algorithms.readings(chosen, spec))
         yield Finding("Algorithms", f"{', '.join(algorithms.fitting(spec))}. The default is {default}.")
         say(f"Trying random actions for up to {seconds:g} s.")
         trial = Trial(simulator, codec)

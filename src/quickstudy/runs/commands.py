@@ -74,14 +74,24 @@ def train(
 
 
 def resume(
-    folder: PathText, *, steps: int | None = None, env: Any = None, algorithm: Any = None, controller: Any = None
+    folder: PathText,
+    *,
+    steps: int | None = None,
+    env: Any = None,
+    algorithm: Any = None,
+    controller: Any = None,
+    restarts: int | None = None,
+    step_timeout: float | None = None,
 ) -> Result:
     """Goes on to the run's budget, or to a new total of steps. It imports the code that the run's config names.
 
     `env`, `algorithm` and `controller` take the place of what the config names, if that has moved or has no name.
+    `restarts` and `step_timeout` get a run past a simulator's fault that stopped it.
     """
     home = Folder(Path(folder).expanduser())
     record = home.read_config()
+    for key, guard in (("restarts", restarts), ("step_timeout", step_timeout)):
+        record |= {} if guard is None else {key: guard, "in_process": False}
     if steps is not None:
         record |= dict.fromkeys(configs.BUDGETS) | {"steps": steps}
         if record.get("until") is not None and any(row["mean"] >= record["until"] for row in home.evaluations.rows()):
@@ -154,6 +164,7 @@ def _run(told: Mapping[str, Any]) -> Run:
 def environment_of(told: Mapping[str, Any]) -> Environment:
     given = described(told["env"])
     limits = {key: told[key] for key in configs.OF_THE_ENVIRONMENT if key in told}
+    limits = {key: value for key, value in limits.items() if value is not getattr(Environment, key)}  # not a default
     return dataclasses.replace(given, args={**given.args, **told["env_args"]}, **limits)
 
 

@@ -38,7 +38,11 @@ def new_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Ag
 def _saved_agent(told: Mapping[str, Any], run: Run, environment: Environment) -> Agent:
     if not isinstance(told["start_from"], str | PathLike):
         raise Error(f"start_from must be a run's folder or a saved file, not {told['start_from']!r:.80}.")
+    if run.images != "auto":
+        raise Error(f"{told['start_from']} has its own way of reading images, which its networks need. Leave it out.")
     overlap = environment.wants_workers(run.copies) if run.overlap is None else run.overlap
+    is_instance = not isinstance(told.get("algo", ""), str | type)
+    settings = (choosing.changed(told["algo"]) if is_instance else {}) | told["settings"]
     agent, _ = load_with_notes(
         saved_file(Path(told["start_from"])),
         environment,
@@ -46,7 +50,7 @@ def _saved_agent(told: Mapping[str, Any], run: Run, environment: Environment) ->
         run.device,
         replay=not run.drop_replay,
         controller=told.get("controller"),
-        afresh=Afresh(told["settings"], told.get("recipe"), run.seed, run.copies, overlap),
+        afresh=Afresh(settings, told.get("recipe"), run.seed, run.copies, overlap),
     )
     if "history" in told and run.history != (saved := agent._codec.history.length):
         agent.close()

@@ -51,16 +51,8 @@ def _plain(value: Any) -> Any:
     raise Error(f"{value!r:.100} cannot be sent to another process. Use numbers, text and lists of them.")
 
 
-def _changed(algorithm: Any) -> dict[str, Any]:
-    """The settings of an instance that are not its class's defaults."""
-    bare, described = algorithms.bare(algorithm), choosing.describe(algorithm)
-    values = described["settings"] | {name: getattr(bare, name) for name in described["code"]}
-    owner = {name: type(bare if hasattr(bare, name) else algorithm) for name in values}
-    return {name: value for name, value in values.items() if value != getattr(owner[name], name, ...)}
-
-
 def label_of(algo: Any, options: Options) -> str:
-    changed = {} if algo is None or isinstance(algo, str) or inspect.isclass(algo) else _changed(algo)
+    changed = {} if algo is None or isinstance(algo, str) or inspect.isclass(algo) else choosing.changed(algo)
     values = ", ".join(f"{name}={getattr(value, '__name__', value)}" for name, value in changed.items())
     return f"{options['algo'].rpartition(':')[2]} {values}".strip()
 
@@ -101,7 +93,7 @@ def _algorithm(told: Mapping[str, Any]) -> Options:
         if not (isinstance(algo, str) or inspect.isclass(algo)):
             if not dataclasses.is_dataclass(cls) and vars(algo):
                 raise Error(f"The settings of this {cls.__name__} cannot be written down. Make it a dataclass.")
-            settings = _changed(built) | {name: getattr(built, name, value) for name, value in settings.items()}
+            settings = choosing.changed(built) | {name: getattr(built, name, value) for name, value in settings.items()}
         algo = algorithms.name_of(built) or _reference(algo if isinstance(algo, str) else cls, cls.__name__)
     return {"algo": algo, "settings": {name: _reference(value, name) for name, value in settings.items()}}
 
@@ -126,7 +118,7 @@ def _environment(options: Options, run: Run, opened: Opened) -> Options:
         # Otherwise it is the simulator's own fault, which will fail its runs and no others.
     else:
         spec = codec.spec(run.copies)
-        algo = algo or algorithms.DEFAULTS[spec.kind]
+        algo = algo or algorithms.default_for(spec)[0]
         try:
             algorithms.resolved(choosing.build(algo, options["settings"], options.get("recipe")), spec)
         except Error as fault:
