@@ -22,7 +22,8 @@ class Display:
         self._successes: deque[bool] = deque(maxlen=20)
         self._marks = deque([(time.monotonic(), first_step)], maxlen=50)
         self._starting = True
-        self._step, self._bar = first_step, self._make_bar() if sys.stderr.isatty() else None
+        self._step = first_step
+        self._bar = self._make_bar() if sys.stderr.isatty() else None
 
     def _make_bar(self) -> Any:
         from rich import console, progress
