@@ -11,7 +11,7 @@ from statistics import median
 from harness import Results, arguments, print_table
 
 # name: (steps in a run, how many times each is timed)
-SIZES = {"all": (3_000, 2), "trial": (300, 1)}
+SIZES = {"all": (15_000, 1), "short": (3_000, 2)}
 
 
 def measure(first_core, cores, seeds, steps):

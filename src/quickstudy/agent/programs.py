@@ -49,6 +49,7 @@ class Programs:
         self.structure: Any = jax.tree.structure(self.template)
         self.policy_structure: Any = jax.tree.structure(self.template.policy)
         self._compiled: dict[Any, Callable] = {}
+        self.can_advance = False  # without compiling
 
     def _call(self, name: Any, build: Callable[[], Any], *arguments: Any) -> Any:
         if name not in self._compiled:
@@ -69,22 +70,28 @@ class Programs:
         return self._call((explore, len(observation.vector)), lambda: jax.jit(act), policy, carry, observation, key)
 
     def advance(self, state: list[Array], steps: Steps, due: Any, key: Any) -> tuple[list[Array], list[Metrics]]:
-        """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused."""
+        """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused.
 
-        def advance(state: list[Array], steps: Steps, due: Array, key: Array) -> tuple[list[Array], list[Metrics]]:
-            tree = self.algorithm.observe(self.structure.unflatten(state), steps)
-            reports = []
-            for index, phase in enumerate(self.plan.phases):
-                tree, metrics = _repeat(phase, due[index], tree, jax.random.fold_in(_key(key), index))
-                reports.append(metrics)
-            return jax.tree.leaves(tree), reports
+        Each phase is a program of its own, the first with `observe`: the compiler's memory grows with a program's size.
+        """
 
-        return self._call("advance", lambda: jax.jit(advance, donate_argnums=0), state, steps, due, key)
+        def run(index: int, state: list[Array], steps: Any, due: Array, key: Array) -> tuple[list[Array], Metrics]:
+            tree, metrics = self.structure.unflatten(state), {}  # type: ignore[var-annotated]
+            tree = tree if index else self.algorithm.observe(tree, steps)
+            if self.plan.phases:
+                tree, metrics = _repeat(self.plan.phases[index], due[index], tree, jax.random.fold_in(_key(key), index))
+            return jax.tree.leaves(tree), metrics
 
-    @property
-    def can_advance(self) -> bool:
-        """Without compiling."""
-        return "advance" in self._compiled
+        def build(index: int) -> Any:
+            return jax.jit(functools.partial(run, index), donate_argnums=0)
+
+        reports: list[Metrics] = [{} for _ in range(max(len(due), 1))]
+        for index in range(len(reports)):
+            if not (index and self.can_advance) or due[index]:
+                arguments = state, None if index else steps, due, key
+                state, reports[index] = self._call(f"phase {index}", functools.partial(build, index), *arguments)
+        self.can_advance = True
+        return state, reports[: len(due)]
 
     def store(self, state: list[Array], steps: Steps, chunks: Any) -> list[Array]:
         """Hands over the first `chunks` chunks of these steps, one after another."""
