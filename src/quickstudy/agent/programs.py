@@ -1,4 +1,4 @@
-"""An algorithm's pure functions as compiled programs: init, act and advance, and two for special cases."""
+"""An algorithm's pure functions as compiled programs."""
 
 import functools
 import os
