@@ -21,10 +21,14 @@ class Image:
     stack: int = 1  # how many successive frames its channels hold
 
     @property
+    def is_screen(self) -> bool:
+        return min(self.shape[1:]) >= 36
+
+    @property
     def default_conv(self) -> tuple[tuple[int, int, int], ...]:
         """(channels, kernel, stride): Mnih et al.'s for a screen, Young and Tian's for a board, and one between."""
         side = min(self.shape[1:])
-        if side >= 36:
+        if self.is_screen:
             return (32, 8, 4), (64, 4, 2), (64, 3, 1)
         return ((16, 4, 2), (32, 3, 1)) if side >= 16 else ((16, min(3, side), 1),)
 

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import sysconfig
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,7 +45,9 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise Error(f"There is no file {path}. Check the path.")
     if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # for its neighbours, as when it is run as a script
+        # For its neighbours. After the standard library, or a signal.py among them would break every worker process.
+        standard = sysconfig.get_path("stdlib")
+        sys.path.insert(sys.path.index(standard) + 1 if standard in sys.path else 0, str(path.parent))
     # Files in different folders may share a name, with each other or with an installed module.
     name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)

@@ -1,6 +1,7 @@
 import importlib.util
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from toys import LEVER, Drift
 
@@ -28,6 +29,8 @@ def test_a_file_that_imports_its_neighbour(tmp_path):
     assert type(opened(f"{tmp_path}/json.py:Plant").env).__name__ == "Plant"
     with pytest.raises(qs.Error, match="Did you mean 'Plant'"):
         opened(f"{tmp_path}/json.py:Plants")
+    in_a_worker = qs.Environment(f"{tmp_path}/json.py:Plant", restarts=1)  # which needs the real json
+    assert qs.evaluate(lambda _: np.zeros(1, "float32"), in_a_worker, episodes=1).lengths == [10]
 
 
 def test_a_module_that_registers_an_id(tmp_path, monkeypatch):

@@ -90,3 +90,16 @@ def test_adam_agrees_with_optax(options, before):
         change, state = reference.update(gradient, state, theirs)
         theirs += change
     assert np.asarray(ours) == approx(np.asarray(theirs), rel=1e-5)
+
+
+def test_a_screens_background_is_taken_away_and_a_board_is_left_alone():
+    spec = Spec((True, True), (Image((1, 36, 36), "uint8", 255), Image((1, 4, 4), "uint8", 1)), choices=(2,))
+    screens, boards = np.full((4, 1, 36, 36), 100, "uint8"), np.ones((4, 1, 4, 4), "uint8")
+    screens[0, 0, 0, 0] = 200
+    scaler, seen = nets.Scaler.of(spec, True), Observation(np.zeros((4, 2), "float32"), (screens, boards))
+    for half in (slice(2), slice(2, 4)):
+        part = jax.tree.map(lambda rows, half=half: rows[half], seen)
+        scaler = scaler.update(steps([0, 0])._replace(observation=part, next_observation=part))
+    screen, board = scaler.observation(seen).images
+    assert screen[:, 0, 0, 0].tolist() == pytest.approx([0.375, -0.125, -0.125, -0.125])
+    assert not screen[:, 0, 1:].any() and (board == 1).all()

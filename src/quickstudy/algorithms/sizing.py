@@ -29,7 +29,7 @@ def sight(spec: Spec) -> str:
     """What the observation is: a "vector", a small image such as a "board", or a "screen"."""
     if not spec.images:
         return "vector"
-    return "screen" if any(min(image.shape[1:]) >= 36 for image in spec.images) else "board"
+    return "screen" if any(image.is_screen for image in spec.images) else "board"
 
 
 def default_replay_size(spec: Spec) -> int:

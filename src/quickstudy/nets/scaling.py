@@ -50,6 +50,7 @@ class Scaler(eqx.Module):
 
     features: Moments
     brightest: tuple[Array, ...]  # per image
+    backgrounds: tuple[Array | None, ...]  # per screen: each pixel's mean, which would drown out the few that move
     rewards: Moments
     largest_reward: Array
     measured: tuple[bool, ...] = eqx.field(static=True)
@@ -60,15 +61,19 @@ class Scaler(eqx.Module):
     def of(cls, spec: Spec, enabled: bool, gamma: float = 0) -> Self:
         """With `gamma`, it is a discounted sum of rewards that comes out near 1, rather than a single one."""
         brightest = tuple(jnp.float32(0 if enabled else image.high) for image in spec.images)
-        statistics = Moments.empty(spec.features), brightest, Moments.empty(), jnp.zeros(())
+        backgrounds = tuple(jnp.zeros(image.shape) if enabled and image.is_screen else None for image in spec.images)
+        statistics = Moments.empty(spec.features), brightest, backgrounds, Moments.empty(), jnp.zeros(())
         return cls(*statistics, spec.measured, enabled, reward_size=max(1 - gamma, 1e-3) ** 0.5)
 
     def update(self, steps: Steps) -> Self:
         if not self.enabled:
             return self
         images = zip(self.brightest, steps.observation.images, steps.next_observation.images, strict=True)
+        screens = zip(self.backgrounds, steps.observation.images, strict=True)
+        share = len(steps.reward) / (self.rewards.count + len(steps.reward))
         return replace(
             self,
+            backgrounds=tuple(None if old is None else old + share * (new.mean(axis=0) - old) for old, new in screens),
             features=self.features.update(steps.observation.vector),
             brightest=tuple(jnp.maximum(old, jnp.maximum(abs(a), abs(b)).max()) for old, a, b in images),
             rewards=self.rewards.update(steps.reward),
@@ -80,7 +85,10 @@ class Scaler(eqx.Module):
         if self.enabled and any(self.measured):
             standardised = jnp.clip(self.features.standardise(vector), -LIMIT, LIMIT)
             vector = jnp.where(np.array(self.measured), standardised, vector)
-        images = zip(raw.images, self.brightest, strict=True)
+        centred = (
+            image if mean is None else image - mean for image, mean in zip(raw.images, self.backgrounds, strict=True)
+        )
+        images = zip(centred, self.brightest, strict=True)
         return Observation(vector, tuple(image * (1 / jnp.where(top > 0, top, 1)) for image, top in images), raw.mask)
 
     def reward(self, raw: Array) -> Array:
