@@ -159,15 +159,15 @@ def _revived(saved: Mapping[str, Any], given: Any) -> Algorithm:
         return given
     absent = {name: AbsentCode(name) for name in saved["code"] if getattr(given, name, None) is None}
     # JSON has no tuples, and the user's own class may not convert.
-    settings = {name: _tuples(value) for name, value in saved["settings"].items()}
+    settings = {name: as_tuples(value) for name, value in saved["settings"].items()}
     if strays := settings.keys() - {field.name for field in dataclasses.fields(given)}:
         raise Error(f"This agent was saved with a setting {min(strays)!r}, which {saved['class']} does not have.")
     # Not through `build`, which would import a function that the file names.
     return dataclasses.replace(given, **settings | absent)
 
 
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 def require_code(algorithm: Algorithm) -> None:

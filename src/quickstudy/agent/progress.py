@@ -15,6 +15,18 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def terminal_bar(done: int, total: int | None, **options: Any) -> Any:
+    """A bar with a line of text, or None where standard error is not a terminal."""
+    if not sys.stderr.isatty():
+        return None
+    from rich import console, progress
+
+    columns = progress.BarColumn(bar_width=20), progress.TextColumn("{task.description}", markup=False)
+    bar = progress.Progress(*columns, console=console.Console(stderr=True), auto_refresh=False, **options)
+    bar.add_task("starting", total=total, completed=done)
+    return bar
+
+
 class Display:
     def __init__(self, first_step: int, last_step: int | None):
         self.last_step = last_step
@@ -23,17 +35,7 @@ class Display:
         self._marks = deque([(time.monotonic(), first_step)], maxlen=50)
         self._starting = True
         self._step = first_step
-        self._bar = self._make_bar() if sys.stderr.isatty() else None
-
-    def _make_bar(self) -> Any:
-        from rich import console, progress
-
-        columns = progress.BarColumn(bar_width=20), progress.TextColumn("{task.description}", markup=False)
-        bar = progress.Progress(
-            *columns, console=console.Console(stderr=True), auto_refresh=False, redirect_stdout=False
-        )
-        bar.add_task("starting", total=self.last_step, completed=self._step)
-        return bar
+        self._bar = terminal_bar(first_step, last_step, redirect_stdout=False)
 
     def __enter__(self) -> Self:
         if self._bar:

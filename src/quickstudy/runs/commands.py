@@ -54,7 +54,7 @@ def train(
         raise Error("train needs an environment: a Gymnasium id, path/to/file.py:Name, or a preset or config with one.")
     if isinstance(told["env"], Spaces):
         raise Error("train needs an environment to step, not only its spaces. For a loop of your own, use Agent.act.")
-    run, environment = _run(told), environment_of(told)
+    run, environment = checked_run(told), environment_of(told)
     folder = Folder(Path(out).expanduser()) if out is not None else None
     if folder:
         folder.require_vacant()
@@ -98,7 +98,7 @@ def resume(
             record["until"] = None  # it was reached, and would stop the run at once
     told = recall(home, record, env, algorithm)
     told |= {} if controller is None else {"controller": controller}
-    run = _run(told)
+    run = checked_run(told)
     with home.locked():
         agent, notes = _reopened(home, told, run, record.get("absent") or [])
         with closing_on_failure(agent._simulators):
@@ -152,7 +152,7 @@ def own_algorithm(told: Mapping[str, Any]) -> Algorithm:
     return choosing.build(told["algo"], told["settings"])
 
 
-def _run(told: Mapping[str, Any]) -> Run:
+def checked_run(told: Mapping[str, Any]) -> Run:
     run = Run(**{key: told[key] for key in annotations(Run) if key in told})
     if run.until is not None and run.eval_every == 0:
         raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")

@@ -1,12 +1,11 @@
 """One display for many runs, on standard error: a bar on a terminal, and otherwise a plain line now and then."""
 
-import sys
 import time
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, Self
 
-from quickstudy.agent.progress import say
+from quickstudy.agent.progress import say, terminal_bar
 from quickstudy.runs.names import one_line
 from quickstudy.studies.crew import Job, steps_taken
 
@@ -16,15 +15,7 @@ class Board:
         self.noun, self.done, self.total, self.failed = noun, done, total, 0
         self._began = self._shown = time.monotonic()
         self._done_before = done
-        self._bar = self._make_bar() if sys.stderr.isatty() else None
-
-    def _make_bar(self) -> Any:
-        from rich import console, progress
-
-        columns = progress.BarColumn(bar_width=20), progress.TextColumn("{task.description}", markup=False)
-        bar = progress.Progress(*columns, console=console.Console(stderr=True), auto_refresh=False, transient=True)
-        bar.add_task("starting", total=self.total, completed=self.done)
-        return bar
+        self._bar = terminal_bar(done, total, transient=True)
 
     def __enter__(self) -> Self:
         if self._bar:

@@ -14,11 +14,9 @@ from quickstudy.agent.agent import open_first, saved_file
 from quickstudy.envs.codec import Codec
 from quickstudy.envs.find import Environment, Spaces, args_from_json
 from quickstudy.errors import Error, RunError
-from quickstudy.runs.board import require_tensorboard
-from quickstudy.runs.commands import environment_of
+from quickstudy.runs.commands import checked_run, environment_of
 from quickstudy.runs.config import OF_THE_ENVIRONMENT, Run
 from quickstudy.runs.roster import INCIDENTAL
-from quickstudy.settings import annotations
 
 Options: TypeAlias = dict[str, Any]
 Opened: TypeAlias = dict[str, tuple[Environment, Codec]]  # so that a slow simulator is started only once
@@ -59,11 +57,7 @@ def label_of(algo: Any, options: Options) -> str:
 
 def portable(told: Mapping[str, Any], opened: Opened) -> Options:
     """`told` is as `configs.merged` gives it. Whatever `train` would refuse at once is refused here."""
-    run = Run(**{key: told[key] for key in annotations(Run) if key in told})
-    if run.until is not None and run.eval_every == 0:
-        raise Error("until needs evaluations, and eval_every=0 turns them off. Leave one of them out.")
-    if run.tensorboard:
-        require_tensorboard()
+    run = checked_run(told)
     options = dict(told) | {key: value for key, value in dataclasses.asdict(run).items() if key in told}
     options |= {key: _path(key, told[key]) for key in DATA if key in told}
     options |= {key: _reference(told[key], f"the {key}") for key in CODE if key in told}
@@ -141,10 +135,7 @@ def repeatable(options: Options, earlier: Options) -> Options:
 
 
 def for_train(options: Options) -> dict[str, Any]:
-    def tuples(value: Any) -> Any:
-        return tuple(map(tuples, value)) if isinstance(value, list) else value
-
-    settings = {name: tuples(value) for name, value in options["settings"].items()}
+    settings = {name: choosing.as_tuples(value) for name, value in options["settings"].items()}
     return options | {"settings": settings, "env_args": args_from_json(options["env_args"])}
 
 
