@@ -2,45 +2,29 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from quickstudy.core import EVERY_CHOICE, Parameters
+from quickstudy.envs import nesting
 from quickstudy.envs.actions import Actions, ContinuousActions, DiscreteActions, leaf_codec
-from quickstudy.errors import Error, RunError
+from quickstudy.envs.nesting import Path
+from quickstudy.errors import RunError
 
-MOST_DEPTH = 32
-Path = tuple[Any, ...]
-
-
-def _children(space: Any) -> list[tuple[Any, Any]]:
-    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
-
-
-def _is_nested(space: Any) -> bool:
-    return isinstance(space, spaces.Tuple | spaces.Dict)
+_leaves = partial(nesting.leaves, name="action")
 
 
 def _name(path: Path) -> str:
     return "action" + "".join(f"[{key!r}]" for key in path)
 
 
-def _leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if len(path) > MOST_DEPTH:
-        raise Error(f"The action space is nested more than {MOST_DEPTH} deep. Flatten it.")
-    if not _is_nested(space):
-        yield path, space
-        return
-    for key, part in _children(space):
-        yield from _leaves(part, (*path, key))
-
-
 def _nest(space: Any, leaves: Iterator[Any]) -> Any:
-    if not _is_nested(space):
+    if not nesting.is_nested(space):
         return next(leaves)
-    parts = {key: _nest(part, leaves) for key, part in _children(space)}
+    parts = {key: _nest(part, leaves) for key, part in nesting.children(space)}
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
 
 
@@ -60,10 +44,10 @@ def _parameters(space: Any) -> tuple[Parameters, ...]:
         return tuple(Parameters(_name(path), size(leaf), EVERY_CHOICE) for path, leaf in _leaves(space) if size(leaf))
 
     ((choice_key,), choice), holder = choosing[0], space
-    groups: list[tuple[Path, Any]] = [((key,), part) for key, part in _children(space) if key != choice_key]
-    if len(groups) == 1 and _is_nested(groups[0][1]):
+    groups: list[tuple[Path, Any]] = [((key,), part) for key, part in nesting.children(space) if key != choice_key]
+    if len(groups) == 1 and nesting.is_nested(groups[0][1]):
         path, holder = groups[0]
-        groups = [((*path, key), part) for key, part in _children(holder)]
+        groups = [((*path, key), part) for key, part in nesting.children(holder)]
 
     owners: list[Any] = [EVERY_CHOICE] * len(groups)
     if isinstance(holder, spaces.Dict):  # Gymnasium may have sorted its keys, so only numbers in them count

@@ -1,18 +1,17 @@
 """From any fixed-size observation space to one vector and some images."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from quickstudy.core import Image
+from quickstudy.envs import nesting
 from quickstudy.errors import Error, RunError
 
 ImageLayout = Literal["auto", "channels-first", "channels-last", "flat"]
 MOST_FEATURES = 1_000_000
-MOST_DEPTH = 32
 
 
 class Leaf(NamedTuple):
@@ -25,19 +24,15 @@ class Leaf(NamedTuple):
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
 
-def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], spaces.Space]]:
-    if len(path) > MOST_DEPTH:
-        raise Error(f"The observation space is nested more than {MOST_DEPTH} deep. Flatten it.")
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from _leaves(part, (*path, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield path, space
-    else:
-        raise Error(
-            f"The observation space holds {space!r}, which is not supported. "
-            "Use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, in any Dict or Tuple."
-        )
+def _supported_leaves(space: spaces.Space) -> list[tuple[nesting.Path, Any]]:
+    parts = list(nesting.leaves(space, "observation"))
+    for _, part in parts:
+        if not isinstance(part, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            raise Error(
+                f"The observation space holds {part!r}, which is not supported. "
+                "Use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, in any Dict or Tuple."
+            )
+    return parts
 
 
 def _layout(space: Any, wanted: ImageLayout) -> str:
@@ -72,7 +67,7 @@ class ObservationCodec:
 
     def __init__(self, space: spaces.Space, images: ImageLayout | list[str] = "auto", stack: int = 1):
         """`images` may also list each leaf's layout, as a saved file does."""
-        self.space, parts = space, list(_leaves(space))
+        self.space, parts = space, _supported_leaves(space)
         layouts = images if isinstance(images, list) else [_layout(part, images) for _, part in parts]
         self.leaves = [Leaf(*part, layout) for part, layout in zip(parts, layouts, strict=True)]
         flat = [leaf.space for leaf in self.leaves if leaf.layout == "flat"]

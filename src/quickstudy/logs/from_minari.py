@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from quickstudy.envs import nesting
 from quickstudy.errors import Error, missing_extra
 from quickstudy.logs.layout import Layout, Place, require_finite
 from quickstudy.logs.logged import Logged, in_episodes, rewards_by
@@ -71,27 +72,19 @@ def _episodes(dataset: Any, name: str) -> Iterator[Any]:
         yield from dataset.iterate_episodes()
 
 
-def _leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from _leaves(part, (*path, key))
-    else:
-        yield path, space
-
-
 def _outline(space: spaces.Space) -> dict[tuple[Any, ...], Any]:
     """What must agree. Bounds and types need not, since every value is checked."""
     counted = spaces.Discrete | spaces.MultiDiscrete
     return {
         path: (type(part), part.shape, spaces.flatdim(part) if isinstance(part, counted) else None)
-        for path, part in _leaves(space)
+        for path, part in nesting.leaves(space, "dataset's")
     }
 
 
 def _rows(values: Any, space: spaces.Space, count: int) -> np.ndarray:
     parts = (
         np.asarray(functools.reduce(operator.getitem, path, values), float).reshape(count, int(np.prod(part.shape)))
-        for path, part in _leaves(space)
+        for path, part in nesting.leaves(space, "dataset's")
     )
     return np.hstack(list(parts))
 

@@ -54,9 +54,9 @@ class Body:
 
     def push(self, power: float, angle: float, rng: np.random.Generator) -> None:
         noise, cap = self.build.noise, self.build.cap
-        swerve, jitter_x, jitter_y = [noise * (2 * draw - 1) for draw in rng.random(3).tolist()]
-        acceleration = rect(power * self.build.power_rate, angle * (1 + swerve))
-        acceleration += abs(self.velocity) * complex(jitter_x, jitter_y)
+        swerve, jitter_x, jitter_y = rng.random(3).tolist()
+        acceleration = rect(power * self.build.power_rate, angle * (1 + noise * (2 * swerve - 1)))
+        acceleration += abs(self.velocity) * complex(noise * (2 * jitter_x - 1), noise * (2 * jitter_y - 1))
         self.velocity = _capped(self.velocity + _capped(acceleration, cap), cap)
 
     def move(self) -> None:
@@ -76,7 +76,7 @@ class Body:
 
 
 def _capped(vector: complex, cap: float) -> complex:
-    return complex(clip(vector.real, -cap, cap), clip(vector.imag, -cap, cap))
+    return vector if abs(vector) <= cap else complex(clip(vector.real, -cap, cap), clip(vector.imag, -cap, cap))
 
 
 def _motion_ranges(build: Build) -> list[tuple[float, float]]:
