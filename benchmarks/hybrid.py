@@ -3,12 +3,12 @@
 import time
 from functools import partial
 
-from harness import Results, arguments
-from scores import report
+from scores import main
 
 import quickstudy as qs
 from quickstudy.tasks.team_soccer import TeamSoccer
 
+HOUR = 3_600
 SOCCER, CAR = "quickstudy/Soccer-v0", "MountainCarContinuous-v0"
 GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.Environment(SOCCER, {"reward": "goal"})
 
@@ -17,13 +17,13 @@ def until(env, algorithm, measure, target, every, budget, episodes, seed):
     """Seconds are the CPU's, compilation included and evaluation left out."""
     started = time.process_time()
     agent, curve = qs.Agent(env, algorithm, seed=seed), []
-    while agent.steps < budget and not (curve and curve[-1] >= target):
+    while agent.steps < budget and time.process_time() - started < HOUR and not (curve and curve[-1] >= target):
         agent.learn(every)
         paused = time.process_time()
         curve.append(round(getattr(qs.evaluate(agent, env, episodes), measure), 3))
         started += time.process_time() - paused
     result = {"solved": curve[-1] >= target, "steps": agent.steps, measure: curve[-1]}
-    return result | {"seconds": round(time.process_time() - started)}
+    return result | {"seconds": round(time.process_time() - started), "curve": curve}
 
 
 def scoring(env, algorithm, target, budget):
@@ -43,6 +43,7 @@ RUNS = {
     ),
     "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000)}),
     "soccer": (3, {"defaults": scoring(SOCCER, qs.PADDPG(), 0.9, 1_000_000)}),
+    "soccer-textbook": (1, {"textbook": scoring(SOCCER, qs.PADDPG(**qs.PADDPG.recipes["textbook"]), 0.9, 1_000_000)}),
     "team": (
         3,
         {
@@ -55,9 +56,4 @@ RUNS = {
 }
 
 if __name__ == "__main__":
-    options = arguments(__doc__, RUNS)
-    (seeds, runs), results = RUNS[options.name], Results(options.out / f"hybrid-{options.name}.jsonl")
-    for seed in range(options.seeds or seeds):
-        for label, run in runs.items():
-            results.ensure(partial(run, seed=seed), label=label, seed=seed)
-    report(results, runs)
+    main(__doc__, RUNS, prefix="hybrid-")

@@ -79,17 +79,21 @@ def report(results, labels):
     table = []
     for label in labels:
         rows = results.rows(label=label)
-        for key in list(rows[0])[2:]:
+        for key in [key for key in rows[0] if key not in ("label", "seed", "curve")]:
             values = [row[key] for row in rows]
             summary = f"{sum(values)} of {len(values)}" if key == "solved" else f"{median(values):,.6g}"
             table.append([label, key, summary, "" if key == "solved" else "; ".join(f"{value:,}" for value in values)])
     print_table(["Run", "Measure", "Median", "By seed"], table)
 
 
-if __name__ == "__main__":
-    options = arguments(__doc__, SCORES)
-    (seeds, runs), results = SCORES[options.name], Results(options.out / f"{options.name}.jsonl")
+def main(description, table, prefix=""):
+    options = arguments(description, table)
+    (seeds, runs), results = table[options.name], Results(options.out / f"{prefix}{options.name}.jsonl")
     for seed in range(options.seeds or seeds):
         for label, run in runs.items():
             results.ensure(partial(run, seed=seed), label=label, seed=seed)
     report(results, runs)
+
+
+if __name__ == "__main__":
+    main(__doc__, SCORES)
