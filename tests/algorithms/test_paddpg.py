@@ -4,14 +4,16 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import ALGORITHMS, HERE, KEY, MODES, PAIR, Drift, Steady, Toy, make, same_tree, sight, started, steps
+from toys import ALGORITHMS, HERE, KEY, MODES, PAIR, Drift, Steady, Toy, same_tree, sight, started, steps
 
 import quickstudy as qs
 from quickstudy import maths
 from quickstudy.envs.codec import Codec
 
 SMALL = ALGORITHMS["paddpg"]
-PLAIN = replace(SMALL, multi_pass=False, twin=False, delay=1, target_noise=0, leak=0.01, weight_deviation=0.1)
+PLAIN = replace(
+    SMALL, **SMALL.absent_means, multi_pass=False, twin=False, target_noise=0, leak=0.01, weight_deviation=0.1
+)
 SPEC = Codec(PAIR, MODES).spec(1)
 
 
@@ -53,9 +55,55 @@ def test_it_finds_the_mode_and_its_setpoint_in_physical_units_and_keeps_to_a_mas
     assert {action[0] for action in plant.taken} == {1, 3}
 
 
-def test_it_bootstraps_between_endings_and_past_a_time_limit():
-    metrics = make("paddpg", Steady).learn(1_000).metrics
+@pytest.mark.filterwarnings("ignore:The reward has been")
+@pytest.mark.parametrize("algorithm", [SMALL, PLAIN], ids=["dueling", "plain"])
+def test_it_bootstraps_between_endings_and_past_a_time_limit(algorithm):
+    metrics = qs.Agent(Steady(MODES), algorithm).learn(1_000).metrics
     assert metrics["q"] == pytest.approx(10, abs=0.5) and metrics["target"] == pytest.approx(10, abs=0.5)
+
+
+def test_the_value_is_that_of_the_best_action_though_the_actions_taken_are_random():
+    class Pays(Toy):
+        def respond(self, action):
+            return HERE, float(action[0]), True, False
+
+    policy, learner, _ = qs.Agent(Pays(MODES), replace(SMALL, final_epsilon=1)).learn(1_000).state
+    here, best = policy.scaler.observation(sight(HERE, legal=[1, 1])), policy.scaler.reward(1).item()
+    assert learner.value.network(here).item() == pytest.approx(best, abs=0.1)
+    np.testing.assert_allclose(policy.critics(here, policy.actor(here)).mean(axis=0)[:, 0], [-best, 0], atol=0.1)
+
+
+def test_optimism_pays_only_for_going_on_where_episodes_end_and_fades():
+    def paid(terminated, steps_taken):
+        played = steps([0, 0], spec=SPEC, terminated=terminated, actions=np.zeros((2, 4)))
+        state = jax.jit(paddpg.observe)(start, played)
+        state = state._replace(policy=state.policy._replace(steps=np.int32(steps_taken)))
+        return update(state, KEY)[1]["target"].item()
+
+    paddpg, start = started(replace(PLAIN, gamma=1e-9, monte_carlo=0, optimism=2, batch_size=1_000), SPEC)
+    update = jax.jit(paddpg.update)
+    cases = [([1], 0), ([1], 25_000), ([1], 50_000), ([], 0), ([0, 1], 0)]
+    assert [paid(*case) for case in cases] == pytest.approx([0.5, 0.25, 0, 0, 0], abs=0.01)
+
+
+def test_search_takes_the_actor_off_a_lesser_peak():
+    def two_peaks(_, action):
+        """A broad one at the actor's start, and a narrow, higher one that no slope leads to."""
+        parameter = action[..., 2:].sum(axis=-1)
+        return (20 * (parameter > 0.8) - 0.1 * parameter**2)[None]
+
+    def found(search):
+        paddpg, (policy, learner, _) = started(replace(SMALL, search=search), SPEC)
+
+        def improve(step, learning):
+            now = policy._replace(actor=learning[0], critics=two_peaks)
+            return paddpg.improve_actor(now, learning[1], here, jax.random.fold_in(KEY, step))[:2]
+
+        actor, _ = jax.lax.fori_loop(0, 500, improve, (policy.actor, learner.actor_optimiser))
+        return actor(here)[0, 0, 2].item()
+
+    here = sight(HERE, legal=[1, 1])
+    assert abs(found(0)) < 0.1 and found(3) > 0.75
 
 
 def test_the_target_mixes_in_the_episodes_return_and_clips_the_target_actors_action():
@@ -72,7 +120,7 @@ def test_the_target_mixes_in_the_episodes_return_and_clips_the_target_actors_act
 
 
 def test_loading_keeps_the_targets_apart_from_the_online_weights(tmp_path):
-    agent = make("paddpg", Drift).learn(50)
+    agent = qs.Agent(Drift(MODES), PLAIN).learn(50)
     agent.save(tmp_path / "agent")
     policy, learner, _ = qs.load(tmp_path / "agent").state
     assert same_tree(learner, agent.state.learner) and not same_tree(learner.target_actor, policy.actor)

@@ -97,6 +97,12 @@ def test_players_with_different_kinds_of_action_each_get_their_own_learner():
     assert qs.evaluate(agent, Relay(LEVER), episodes=1).mean == 3.5
 
 
+def test_a_shared_step_brings_the_bonus_of_the_player_who_took_it():
+    memories = qs.Agent(Relay, qs.Team(qs.Curious(DQN), share=True)).learn(20).state.memory
+    left, right = (memory.inner.inner.replay.rows.reward[:28] for memory in memories)
+    assert (left == right).all() and (left > memories[0].inner.seen.rows.reward[:28]).all()
+
+
 def test_the_commands_work_on_a_particle_environment(tmp_path, capsys):
     env, out = "mpe2.simple_spread_v4:parallel_env", str(tmp_path)
     flags = ["--env-arg", "N=2", "--set", "share=true", "--set", "bonus=rnd", "--set", "warmup=20", "--set", "hidden=8"]

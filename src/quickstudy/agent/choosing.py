@@ -143,6 +143,11 @@ def revive(saved: Mapping[str, Any], given: Any) -> Algorithm:
     return _wrapped(_revived({**saved, "settings": settings}, given), around)
 
 
+def _settings_in(saved: Mapping[str, Any], cls: type) -> dict[str, Any]:
+    """A file from before a setting existed gets the value at which that setting changes nothing."""
+    return {**getattr(cls, "absent_means", {}), **saved["settings"]}
+
+
 def _revived(saved: Mapping[str, Any], given: Any) -> Algorithm:
     if given is None:
         if saved["name"] is None:
@@ -150,16 +155,15 @@ def _revived(saved: Mapping[str, Any], given: Any) -> Algorithm:
                 f"This agent was trained by your own algorithm, {saved['class']}, and a saved file holds no code. "
                 "Pass it again: qs.load(path, algorithm=...)."
             )
-        return algorithms.named(saved["name"])(
-            **saved["settings"], **{name: AbsentCode(name) for name in saved["code"]}
-        )
+        cls = algorithms.named(saved["name"])
+        return cls(**_settings_in(saved, cls), **{name: AbsentCode(name) for name in saved["code"]})
     if type(given).__name__ != saved["class"]:
         raise Error(f"This agent was trained by {saved['class']}, not {type(given).__name__}. Pass that one.")
     if not hasattr(given, "__dataclass_fields__"):
         return given
     absent = {name: AbsentCode(name) for name in saved["code"] if getattr(given, name, None) is None}
     # JSON has no tuples, and the user's own class may not convert.
-    settings = {name: as_tuples(value) for name, value in saved["settings"].items()}
+    settings = {name: as_tuples(value) for name, value in _settings_in(saved, type(given)).items()}
     if strays := settings.keys() - {field.name for field in dataclasses.fields(given)}:
         raise Error(f"This agent was saved with a setting {min(strays)!r}, which {saved['class']} does not have.")
     # Not through `build`, which would import a function that the file names.

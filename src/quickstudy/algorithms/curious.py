@@ -76,20 +76,21 @@ class Curious(Wrapper):
     def act(self, policy: Any, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
         return self.algorithm.act(policy, carry, observation, key, explore=explore)
 
-    def observe(self, state: State, steps: Steps) -> State:
-        """The bonus joins the reward before it is stored, so every kind of target holds it."""
-        old = state.learner
-        scaler = old.scaler.update(steps)
-        batch = memory.Batch(steps.observation, steps.action, steps.reward, ~steps.terminated, steps.next_observation)
-        error = jnp.sqrt(old.model.errors(batch.scaled(scaler)))
-        errors, reward_sizes = old.errors.update(error), old.reward_sizes.update(abs(steps.reward))
-
+    def bonus_for(self, learner: Learner, steps: Steps) -> Array:
         # Before any reward, a learner that scales its rewards can do with a tiny bonus, which the first will dwarf.
-        unit = jnp.where(reward_sizes.mean > 0, reward_sizes.mean, 1e-6 if getattr(self, "auto_scale", False) else 1e-2)
-        bonus = self.bonus_scale * unit * jnp.minimum(error / (errors.mean + 1e-12), MOST_NOVELTY)
+        usual = learner.reward_sizes.mean
+        unit = jnp.where(usual > 0, usual, 1e-6 if getattr(self, "auto_scale", False) else 1e-2)
+        novelty = _errors(learner, steps) / (learner.errors.mean + 1e-12)
+        return self.bonus_scale * unit * jnp.minimum(novelty, MOST_NOVELTY)
 
+    def observe(self, state: State, steps: Steps, bonus: Array | None = None) -> State:
+        """The bonus joins the reward before it is stored, so every kind of target holds it. A team brings its own."""
+        learner = state.learner._replace(scaler=state.learner.scaler.update(steps))
+        errors, sizes = learner.errors.update(_errors(learner, steps)), learner.reward_sizes.update(abs(steps.reward))
+        learner = learner._replace(errors=errors, reward_sizes=sizes)
+        bonus = self.bonus_for(learner, steps) if bonus is None else bonus
         inner = self.algorithm.observe(_inner(state), steps._replace(reward=steps.reward + bonus))
-        learner = Learner(inner.learner, old.model, old.optimiser, scaler, errors, reward_sizes, bonus.mean())
+        learner = learner._replace(inner=inner.learner, bonus=bonus.mean())
         return State(inner.policy, learner, Memory(inner.memory, state.memory.seen.add(steps)))
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
@@ -99,6 +100,11 @@ class Curious(Wrapper):
         model, optimiser = old.optimiser.step(old.model, gradient)
         learner = old._replace(model=model, optimiser=optimiser)
         return state._replace(learner=learner), {"bonus": old.bonus, "bonus_loss": loss}
+
+
+def _errors(learner: Learner, steps: Steps) -> Array:
+    batch = memory.Batch(steps.observation, steps.action, steps.reward, ~steps.terminated, steps.next_observation)
+    return jnp.sqrt(learner.model.errors(batch.scaled(learner.scaler)))
 
 
 def _inner(state: State) -> State:

@@ -55,7 +55,7 @@ class DQN:
     conv: s.Conv = None
     double: Annotated[bool, doc("The online network picks the next action, and the target values it.")] = True
     dueling: Annotated[bool, doc("Separate streams for the state's value and the actions' advantages.")] = BY_SIGHT
-    prioritized: Annotated[bool, doc("Replay the surprising rows more often.")] = False
+    prioritized: s.Prioritized = False
     noisy: Annotated[bool, doc("Explore by learned noise in the weights.")] = False
     distributional: Annotated[bool, doc("Learn the return's distribution over fixed atoms.")] = BY_SIGHT
     action_gap: Annotated[s.Share, doc("Lowers an action's target by this share of its lag behind the best.")] = (
@@ -71,9 +71,9 @@ class DQN:
     clip_norm: s.ClipNorm = None
     clip_reward: Annotated[bool, doc("Learn from rewards held to -1..1. Scores stay raw.")] = False
     adam_epsilon: Annotated[s.Positive, doc("Adam's epsilon.")] = 1e-8
-    priority_alpha: Annotated[s.Share, doc("The power of the error that makes a priority.")] = 0.6
-    priority_beta: Annotated[s.Share, doc("How much of the priorities' bias is corrected at first.")] = 0.4
-    priority_beta_steps: Annotated[s.Count, doc("The step from which all of it is.")] = 100_000
+    priority_alpha: s.PriorityAlpha = 0.6
+    priority_beta: s.PriorityBeta = 0.4
+    priority_beta_steps: s.PriorityBetaSteps = 100_000
     sigma: Annotated[s.Positive, doc("The noisy layers' first noise.")] = 0.5
     atoms: Annotated[int, Meta(ge=2, le=1_001), doc("Atoms of the distributional head.")] = 51
     value_limit: Annotated[
@@ -191,9 +191,7 @@ class DQN:
         policy, learner, (replay, priorities) = state
         batch_key, key = jax.random.split(key)
         if priorities:
-            beta = self.priority_beta + (1 - self.priority_beta) * jnp.minimum(
-                policy.steps / self.priority_beta_steps, 1
-            )
+            beta = maths.ramp(self.priority_beta, 1, policy.steps / self.priority_beta_steps)
             slots, weights = priorities.draw(batch_key, self.batch_size, beta)
         else:
             slots, weights = replay.draw(batch_key, self.batch_size), 1

@@ -1,8 +1,11 @@
-"""DDPG for parameterised actions (Hausknecht and Stone 2016), with TD3's and MP-DQN's remedies as settings.
+"""DDPG for parameterised actions (Hausknecht and Stone 2016), with the remedies for its weaknesses as settings.
 
 An action is a discrete choice together with continuous parameters. The paper's actor emits a score for each choice
 and all parameters, and the top score is played. With `multi_pass` (Bester et al. 2019) it emits parameters for each
 choice instead, the critic values each choice with only its own, and the best is played.
+
+With `dueling`, Q(s, a) is V(s) + A(s, a), and each has networks of its own. Where one step changes little, the actions'
+values differ by less than a single network's error. The errors of V cancel in A's target, so A can tell them apart.
 """
 
 from __future__ import annotations
@@ -31,18 +34,27 @@ class Policy(NamedTuple):
     actor: nets.HybridActor
     critics: nets.Critics
     steps: Array
+    average: tuple[nets.HybridActor, nets.Critics] | None  # acts when not exploring
+
+
+class Value(NamedTuple):
+    network: nets.Network
+    target: nets.Network
+    optimiser: nets.Adam
 
 
 class Learner(NamedTuple):
-    target_actor: nets.HybridActor
-    target_critics: nets.Critics
     actor_optimiser: nets.Adam
     critic_optimiser: nets.Adam
+    value: Any = None  # with `dueling`
+    target_actor: Any = None  # without it
+    target_critics: Any = None
 
 
 class Memory(NamedTuple):
     replay: memory.Replay
     returns: memory.Returns | None
+    priorities: memory.Priorities | None
 
 
 @settings
@@ -73,28 +85,41 @@ class PADDPG:
     multi_pass: Annotated[
         bool | None, doc(f"Value each choice with only its own parameters. None: if there are at most {MOST_MOVES}.")
     ] = None
+    dueling: Annotated[bool, doc("One network learns the state's value, and the critics the advantages.")] = True
     twin: Annotated[bool, doc("The target takes the lower of two critics.")] = True
-    delay: s.Delay = 2
-    target_noise: s.TargetNoise = 0.05
+    delay: s.Delay = 1
+    target_noise: Annotated[s.TargetNoise, doc("The deviation of the noise that smooths it, without `dueling`.")] = 0.05
     target_noise_clip: s.TargetNoiseClip = 0.5
     exploration_noise: s.ExplorationNoise = 0.1
+    stray: Annotated[s.Share, doc("The chance that the choice, or any one parameter, is drawn at random.")] = 0.1
+    search: Annotated[s.NonNegative, doc("Pulls the actor towards random parameters of higher value.")] = 3.0
+    optimism: Annotated[s.NonNegative, doc("A first bonus for not ending, per episode, in scaled rewards.")] = 2.0
+    optimism_steps: Annotated[s.Count, doc("The steps in which it falls to nothing.")] = 50_000
+    prioritized: s.Prioritized = True
+    priority_alpha: s.PriorityAlpha = 0.6
+    priority_beta: s.PriorityBeta = 0.4
+    priority_beta_steps: s.PriorityBetaSteps = 100_000
+    averaging: s.Averaging = 250
     monte_carlo: Annotated[s.Share, doc("The share of the episode's own return in the critic's target.")] = 0.0
     epsilon: s.Epsilon = 1.0
     final_epsilon: s.FinalEpsilon = 0.05
-    epsilon_steps: Annotated[s.Count, doc("The length of that fall, which is linear.")] = 5_000
+    epsilon_steps: Annotated[s.Count, doc("The length of that fall, which is linear.")] = 20_000
     leak: Annotated[s.Share, doc("The slope of the hidden layers' ReLU below zero.")] = 0.0
     weight_deviation: Annotated[s.Positive | None, doc("Of the first weights. None: by each layer's inputs.")] = None
 
     defaults: ClassVar[s.Tables] = {
-        "vector": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=1),
+        "vector": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=0.5),
         "board": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=0.5),
         "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.25),
     }
+    absent_means: ClassVar[dict[str, Any]] = dict(
+        dueling=False, stray=0, search=0, optimism=0, prioritized=False, averaging=1
+    )
     _published: ClassVar[dict[str, Any]] = dict(
-        gamma=0.99, hidden=(1024, 512, 256, 128), leak=0.01, weight_deviation=0.01, learning_rate=1e-3, tau=1e-4,
-        clip_norm=10, replay_size=500_000, warmup=1_000, updates_per_step=0.1, train_every=10, n_step=1, epsilon=1,
-        final_epsilon=0.1, epsilon_steps=100_000, layer_norm=False, auto_scale=False, multi_pass=False, twin=False,
-        delay=1, target_noise=0, exploration_noise=0,
+        absent_means, gamma=0.99, hidden=(1024, 512, 256, 128), leak=0.01, weight_deviation=0.01, learning_rate=1e-3,
+        tau=1e-4, clip_norm=10, replay_size=500_000, warmup=1_000, updates_per_step=0.1, train_every=10, n_step=1,
+        epsilon=1, final_epsilon=0.1, epsilon_steps=100_000, layer_norm=False, auto_scale=False, multi_pass=False,
+        twin=False, delay=1, target_noise=0, exploration_noise=0,
     )  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(_published, batch_size=64, monte_carlo=0.2),
@@ -115,93 +140,136 @@ class PADDPG:
         return Plan((Phase(self.update, self.updates_per_step, self.warmup),), self.train_every, self.warmup)
 
     def init(self, spec: Spec, key: Array) -> State:
-        keys = jax.random.split(key, 4)
+        keys = jax.random.split(key, 5)
         actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
         options = nets.layer_options(self.leak, self.weight_deviation)
         hybrid = maths.Hybrid.of(spec, self.used_by or ())
         actor = nets.HybridActor(actor_body, self.hidden, hybrid, bool(self.multi_pass), keys[2], **options)
-        options |= dict(count=1 + self.twin, layer_norm=self.layer_norm)
-        critics = nets.Critics(critic_body, self.critic_hidden or self.hidden, spec.action_size, keys[3], **options)
-        adam = partial(nets.Adam.of, clip_norm=self.clip_norm)
-        optimisers = adam(actor, self.learning_rate), adam(critics, self.critic_learning_rate or self.learning_rate)
+        options, critic_hidden = options | {"layer_norm": self.layer_norm}, self.critic_hidden or self.hidden
+        critics = nets.Critics(critic_body, critic_hidden, spec.action_size, keys[3], 1 + self.twin, **options)
+        adam, critic_rate = partial(nets.Adam.of, clip_norm=self.clip_norm), self.critic_learning_rate
+        learner = Learner(adam(actor, self.learning_rate), adam(critics, critic_rate or self.learning_rate))
+        if self.dueling:
+            value = nets.Network(critic_body, critic_hidden, 1, keys[4], **options)
+            learner = learner._replace(value=Value(value, value, adam(value, critic_rate or self.learning_rate)))
+        else:
+            learner = learner._replace(target_actor=actor, target_critics=critics)
         replay = memory.Replay.empty(spec, self.replay_size, self.train_every)
         returns = memory.Returns.empty(replay.capacity) if self.monte_carlo else None
-        policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor, critics, jnp.int32(0))
-        return State(policy, Learner(actor, critics, *optimisers), Memory(replay, returns))
+        priorities = memory.Priorities.empty(replay.capacity) if self.prioritized else None
+        average = (actor, critics) if self.averaging > 1 else None
+        policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor, critics, jnp.int32(0), average)
+        return State(policy, learner, Memory(replay, returns, priorities))
 
     def epsilon_at(self, steps: Array) -> Array:
-        final = min(self.epsilon, self.final_epsilon)
-        return final + (self.epsilon - final) * jnp.maximum(1 - steps / self.epsilon_steps, 0)
+        return maths.ramp(self.epsilon, min(self.epsilon, self.final_epsilon), steps / self.epsilon_steps)
 
     def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
-        observation, hybrid = policy.scaler.observation(observation), policy.actor.hybrid
-        candidates = hybrid.perturbed(policy.actor(observation), 0)
+        actor, critics = (not explore and policy.average) or (policy.actor, policy.critics)
+        observation, hybrid = policy.scaler.observation(observation), actor.hybrid
+        candidates = hybrid.perturbed(actor(observation), 0)
         action = candidates[0]
         if self.multi_pass:
-            values = policy.critics(observation, candidates).mean(axis=0)
-            action = maths.pick(candidates.swapaxes(0, 1), maths.greedy(values.T, policy.actor.legal(observation).T))
+            values, legal = critics(observation, candidates).mean(axis=0).T, actor.legal(observation).T
+            move = maths.epsilon_greedy(values, self.stray, key, legal) if explore else maths.greedy(values, legal)
+            action = maths.pick(candidates.swapaxes(0, 1), move)
         if explore:
-            keys = jax.random.split(key, 3)
+            keys = jax.random.split(jax.random.fold_in(key, 1))
             action = hybrid.perturbed(action, self.exploration_noise * jax.random.normal(keys[0], action.shape))
-            at_random = jax.random.uniform(keys[1], (len(action), 1)) < self.epsilon_at(policy.steps)
-            action = jnp.where(at_random, jax.random.uniform(keys[2], action.shape, minval=-1), action)
+            anything, own_luck, luck = jax.random.uniform(keys[1], (3, *action.shape))
+            strays = (own_luck < self.stray) & (jnp.arange(action.shape[1]) >= hybrid.scores * bool(self.multi_pass))
+            action = jnp.where(strays | (luck[:, :1] < self.epsilon_at(policy.steps)), 2 * anything - 1, action)
         return hybrid.masked(action, observation.mask), None
 
     def observe(self, state: State, steps: Steps) -> State:
-        policy, learner, (replay, returns) = state
-        policy = policy._replace(scaler=policy.scaler.update(steps), steps=policy.steps + len(steps.reward))
-        replay = replay.add(steps)
-        return State(policy, learner, Memory(replay, returns and returns.follow(replay, steps, self.gamma)))
+        policy, learner, (before, returns, priorities) = state
+        replay, count = before.add(steps), len(steps.reward)
+        policy = policy._replace(scaler=policy.scaler.update(steps), steps=policy.steps + count)
+        returns = returns and returns.follow(replay, steps, self.gamma)
+        return State(policy, learner, Memory(replay, returns, priorities and priorities.follow(before, replay, count)))
 
     def target(self, learner: Learner, batch: memory.Batch, key: Array) -> Array:
-        """r + discount * Q'(s', pi'(s')), where pi' plays the best of its legal candidates."""
+        """r + discount * V'(s'). Without `dueling`, V'(s') is Q' of the target actor's best legal candidate."""
         after, actor = batch.next_observation, learner.target_actor
+        if self.dueling:
+            return batch.reward + batch.discount * learner.value.target(after)[:, 0]
         candidates = jnp.clip(actor(after), -1, 1)
         noise = self.target_noise * jax.random.normal(key, candidates.shape)
         noise = jnp.clip(noise, -self.target_noise_clip, self.target_noise_clip)
         values = learner.target_critics(after, actor.hybrid.perturbed(candidates, noise))
-        return batch.reward + batch.discount * values.min(axis=0).max(
-            axis=0, where=actor.legal(after), initial=-jnp.inf
-        )
+        return batch.reward + batch.discount * _best(values, actor.legal(after))
+
+    def improve_actor(self, policy: Policy, optimiser: nets.Adam, seen: Observation, key: Array) -> tuple[Any, ...]:
+        """Returns the actor, its optimiser, and the value of the best that it proposed."""
+        candidates, backwards = jax.vjp(lambda actor: actor(seen), policy.actor)
+        values, slopes = jax.vjp(partial(policy.critics, seen), candidates)
+        # The actor's outputs are not squashed. It is the inverted gradient that keeps them within their bounds.
+        pull = maths.inverted(slopes(jnp.ones_like(values) / len(values))[0], candidates)
+        if self.search:  # a slope leads only to the nearest peak
+            others = policy.actor.at_random(seen, key)
+            gain = jax.nn.relu(jnp.mean(policy.critics(seen, others) - values, axis=0))
+            pull += self.search * gain[..., None] * (others - candidates)
+        actor, optimiser = optimiser.step(policy.actor, *backwards(-pull / values[0].size))
+        return actor, optimiser, _best(values, policy.actor.legal(seen))
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
-        policy, old, (replay, returns) = state
-        keys = jax.random.split(key, 3)
-        slots = replay.draw(keys[0], self.batch_size)
+        policy, old, (replay, returns, priorities) = state
+        keys = jax.random.split(key, 4)
+        if priorities:
+            beta = maths.ramp(self.priority_beta, 1, policy.steps / self.priority_beta_steps)
+            slots, weights = priorities.draw(keys[0], self.batch_size, beta)
+        else:
+            slots, weights = replay.draw(keys[0], self.batch_size), 1
         batch = replay.read(slots, self.gamma, self.n_step).scaled(policy.scaler)
+        seen, goes_on = batch.observation, batch.discount > 0
 
-        # y = (1 - share) * (r + discount * Q') + share * the episode's return
+        # y = (1 - share) * (r + discount * V'(s')) + share * the episode's return
         target = self.target(old, batch, keys[1])
         if returns:
             whole = self.target(old, returns.read(replay, slots).scaled(policy.scaler), keys[2])
             target += self.monte_carlo * (whole - target)
+        # A learner that can end its episodes at once would otherwise never see what a longer one brings.
+        target += maths.ramp(self.optimism, 0, policy.steps / self.optimism_steps) * goes_on * jnp.mean(~goes_on)
+
+        # The critics learn y, or with `dueling` the advantage y - V'(s).
+        baseline = old.value.target(seen)[:, 0] if self.dueling else 0
         taken = policy.actor.hybrid.as_played(batch.action) if self.multi_pass else jnp.clip(batch.action, -1, 1)
 
         def critic_loss(critics: nets.Critics) -> tuple[Array, Array]:
-            q = critics(batch.observation, taken)
-            return jnp.mean((q - target) ** 2), q.mean()
+            q = baseline + critics(seen, taken)
+            return jnp.mean(weights * (q - target) ** 2), q
 
         (critic_error, q), gradient = jax.value_and_grad(critic_loss, has_aux=True)(policy.critics)
         critics, critic_optimiser = old.critic_optimiser.step(policy.critics, gradient)
         learner = old._replace(critic_optimiser=critic_optimiser)
 
-        # The actor's outputs are not squashed. It is the inverted gradient that keeps them within their bounds.
-        def improve_actor() -> tuple[nets.HybridActor, Learner]:
-            candidates, backwards = jax.vjp(lambda actor: actor(batch.observation), policy.actor)
-            slope = jax.grad(lambda action: critics(batch.observation, action)[0].mean())(candidates)
-            actor, optimiser = old.actor_optimiser.step(policy.actor, *backwards(-maths.inverted(slope, candidates)))
-            return actor, learner._replace(
-                actor_optimiser=optimiser,
-                target_actor=maths.polyak(old.target_actor, actor, self.tau),
-                target_critics=maths.polyak(old.target_critics, critics, self.tau),
-            )
+        def follow() -> tuple[nets.HybridActor, Learner]:
+            actor, optimiser, best = self.improve_actor(policy, old.actor_optimiser, seen, keys[3])
+            moved = learner._replace(actor_optimiser=optimiser)
+            if self.dueling:  # V(s) learns y, plus what the best action would have gained over the one taken
+                regret = baseline + best - q.mean(axis=0)
+                return actor, moved._replace(value=self.improve_value(old.value, seen, target + regret, weights))
+            targets = maths.polyak((old.target_actor, old.target_critics), (actor, critics), self.tau)
+            return actor, moved._replace(target_actor=targets[0], target_critics=targets[1])
 
-        due = critic_optimiser.count % self.delay == 0
-        actor, learner = jax.lax.cond(due, improve_actor, lambda: (policy.actor, learner))
-        metrics = {
-            "critic_loss": critic_error,
-            "q": q,
-            "target": target.mean(),
-            "epsilon": self.epsilon_at(policy.steps),
-        }
-        return State(policy._replace(actor=actor, critics=critics), learner, state.memory), metrics
+        due = self.delay == 1 or critic_optimiser.count % self.delay == 0
+        actor, learner = jax.lax.cond(due, follow, lambda: (policy.actor, learner))
+        average = policy.average and maths.averaged(
+            policy.average, (actor, critics), critic_optimiser.count, self.averaging
+        )
+        if priorities:
+            priorities = priorities.set(slots, (abs(q - target).mean(axis=0) + 1e-3) ** self.priority_alpha)
+        metrics = {"critic_loss": critic_error, "q": q.mean(), "target": target.mean()}
+        policy = policy._replace(actor=actor, critics=critics, average=average)
+        metrics["epsilon"] = self.epsilon_at(policy.steps)
+        return State(policy, learner, Memory(replay, returns, priorities)), metrics
+
+    def improve_value(self, old: Value, seen: Observation, target: Array, weights: Array | int) -> Value:
+        gradient = jax.grad(lambda network: jnp.mean(weights * (network(seen)[:, 0] - target) ** 2))(old.network)
+        network, optimiser = old.optimiser.step(old.network, gradient)
+        return Value(network, maths.polyak(old.target, network, self.tau), optimiser)
+
+
+def _best(values: Array, legal: Array) -> Array:
+    """From [critic, candidate, batch] to the best legal candidate's value, as the lower critic has it."""
+    return values.min(axis=0).max(axis=0, where=legal, initial=-jnp.inf)

@@ -127,8 +127,13 @@ class Team(Wrapper):
             own.append(Steps(now, action, after.reward, then, terminated, truncated, steps.follows, carry))
             acted.append(before.acting > 0)
 
+        # A shared step brings the bonus that it had for the player who took it.
+        curious = hasattr(self.algorithm, "bonus_for")
+        learners = zip(self.learners, state.learner, own, strict=True)
+        bonuses = [(learner.bonus_for(*of),) if curious else () for learner, *of in learners]
+
         def teach(index: int) -> State:
-            lessons = [(own[teacher], acted[teacher]) for teacher in self.teachers(index)]
+            lessons = [(own[teacher], acted[teacher], *bonuses[teacher]) for teacher in self.teachers(index)]
             stacked = jax.tree.map(lambda *columns: jnp.stack(columns, axis=1), *lessons)
             return _taught(self.learners[index], _part(state, index), *stacked)
 
@@ -142,7 +147,7 @@ class Team(Wrapper):
         return _joined(states), {f"{self.spec.players[index].name}/{name}": value for name, value in metrics.items()}
 
 
-def _taught(learner: Any, state: State, steps: Steps, real: Array) -> State:
+def _taught(learner: Any, state: State, steps: Steps, real: Array, *bonus: Array) -> State:
     """Hands over steps as [step, teacher] one by one, leaving out those of players who were not on the field."""
     inner, rows, recent = state.memory
     numbers = rows + jnp.cumsum(real).reshape(real.shape)
@@ -153,7 +158,7 @@ def _taught(learner: Any, state: State, steps: Steps, real: Array) -> State:
     when, who = jnp.nonzero(real, size=real.size)
 
     def hand_over(row: Array, state: State) -> State:
-        return learner.observe(state, jax.tree.map(lambda column: column[when[row], who[row]][None], steps))
+        return learner.observe(state, *jax.tree.map(lambda column: column[when[row], who[row]][None], (steps, *bonus)))
 
     state = jax.lax.fori_loop(0, real.sum(), hand_over, state._replace(memory=inner))
     return state._replace(memory=Memory(state.memory, rows + real.sum(), timeline[::-1][: len(recent)]))

@@ -10,7 +10,12 @@ def greedy(values: Array, legal: Array | bool = True) -> Array:
     return jnp.argmax(jnp.where(legal, values, -jnp.inf), axis=-1)
 
 
-def epsilon_greedy(values: Array, epsilon: Array, key: Array, legal: Array | bool = True) -> Array:
+def ramp(first: float, last: float, progress: Array) -> Array:
+    """A straight line from `first` to `last`, which stays there once `progress` passes 1."""
+    return last + (first - last) * jnp.maximum(1 - progress, 0)
+
+
+def epsilon_greedy(values: Array, epsilon: Array | float, key: Array, legal: Array | bool = True) -> Array:
     """For each row the best legal column or, with chance epsilon, any legal one."""
     draws = jax.random.uniform(key, (len(values), 1 + values.shape[1]))
     return greedy(jnp.where(draws[:, :1] < epsilon, draws[:, 1:], values), legal)
