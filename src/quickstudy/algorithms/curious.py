@@ -41,7 +41,7 @@ class Curious(Wrapper):
     bonus: Annotated[
         Literal["curiosity", "rnd"], doc("curiosity: a forward model's error. rnd: random network distillation.")
     ] = "rnd"
-    bonus_scale: Annotated[s.Positive, doc("The bonus for a usual error, in mean sizes of the task's reward.")] = 1.0
+    bonus_scale: Annotated[s.Positive, doc("The bonus for a usual error, in mean sizes of the task's reward.")] = 4.0
     bonus_hidden: Annotated[s.Widths, doc("The predictor's hidden widths.")] = (64, 64)
     bonus_learning_rate: Annotated[s.Positive, doc("Adam's step size for the predictor.")] = 1e-3
     bonus_updates_per_step: Annotated[s.UpdatesPerStep, doc("The predictor's updates per step.")] = 0.25

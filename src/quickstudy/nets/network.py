@@ -40,14 +40,9 @@ class HybridActor(eqx.Module):
         self.network, self.hybrid, self.per_move = Network(body, hidden, outputs, key, **options), hybrid, per_move
 
     def __call__(self, observation: Observation) -> Array:
-        return self._candidates(self.network(observation), observation)
+        return self.candidates(self.network(observation), observation)
 
-    def at_random(self, observation: Observation, key: Array) -> Array:
-        """As if its outputs were drawn uniformly."""
-        shape = jax.eval_shape(lambda: self.network(observation)).shape
-        return self._candidates(jax.random.uniform(key, shape, minval=-1), observation)
-
-    def _candidates(self, outputs: Array, observation: Observation) -> Array:
+    def candidates(self, outputs: Array, observation: Observation) -> Array:
         return self.hybrid.candidates(outputs) if self.per_move else self.hybrid.masked(outputs, observation.mask)[None]
 
     def legal(self, observation: Observation) -> Array:
