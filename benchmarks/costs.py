@@ -1,4 +1,4 @@
-"""Time and memory on one core, beside Stable-Baselines3's where it has the same thing."""
+"""Time and memory on one core, beside the peers' where they have the same thing."""
 
 import sys
 import tempfile
@@ -13,6 +13,7 @@ COSTS = {
     "demo": (["cold"], 1),
     "atari_replay": ([""], 1),
     "pixel_update": (["ours", "sb3"], 3),
+    "sac_update": ([f"{library} {width}" for width in (64, 256) for library in ("ours", "sbx", "sb3")], 3),
     "ppo": (["ours", "sb3"], 3),
 }
 
@@ -21,7 +22,8 @@ def measure(name, variant):
     if variant == "cold":  # compiling takes the most memory
         with tempfile.TemporaryDirectory() as empty:
             return in_process(sys.executable, "probe.py", name, JAX_COMPILATION_CACHE_DIR=empty)
-    return in_process(peer_python() if variant == "sb3" else sys.executable, "probe.py", name, *variant.split())
+    python = peer_python() if variant.startswith(("sb3", "sbx")) else sys.executable
+    return in_process(python, "probe.py", name, *variant.split())
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ RUNS = {
         },
     ),
     "car": (5, with_bonuses(lambda learner: partial(until, CAR, learner, "mean", 90, 2_000, 50_000, 20), qs.SAC())),
-    "goal-only": (3, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 500_000), qs.PADDPG())),
+    "goal-only": (1, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 200_000), qs.PADDPG())),
 }
 
 if __name__ == "__main__":

@@ -28,8 +28,11 @@ LEAN = dict(
 )
 
 
+def module(library):
+    return importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+
+
 def make(library, algorithm, lean, env, env_id, budget, seed):
-    module = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     settings = dict(LEAN if lean else TUNED.get((env_id, algorithm), {}))
     network = {"net_arch": settings.pop("net_arch")} if "net_arch" in settings else {}
     if lean and library == "sbx":
@@ -41,7 +44,8 @@ def make(library, algorithm, lean, env, env_id, budget, seed):
 
         shape = env.action_space.shape
         settings["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, 0.1))
-    return getattr(module, algorithm.upper())("MlpPolicy", env, seed=seed, policy_kwargs=network, **settings)
+    learner = getattr(module(library), algorithm.upper())
+    return learner("MlpPolicy", env, seed=seed, policy_kwargs=network, **settings)
 
 
 def finish_queued_work(library):

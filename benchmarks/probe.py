@@ -5,6 +5,7 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from statistics import median
 
 import gymnasium as gym
@@ -92,6 +93,35 @@ def pixel_update(library):
 
     model = DQN("CnnPolicy", env, buffer_size=10_000, learning_starts=1_000, batch_size=32).learn(1_020)
     return {"ms": median(seconds(lambda: model.train(20, 32)) for _ in range(5)) / 20 * 1e3}
+
+
+def sac_update(library, width):
+    """The paper's SAC on Hopper, with two layers and a batch of this width, and 20 updates to a call."""
+    width, env = int(width), gym.make("Hopper-v5")
+    if library == "ours":
+        import quickstudy as qs
+
+        sizes = dict(hidden=(width, width), batch_size=width, warmup=1_000, updates_per_step=20)
+        agent = qs.Agent(env, qs.SAC(**qs.SAC.recipes["paper"] | sizes)).learn(1_001)
+        call = partial(agent.learn, 1)
+    else:
+        import peers
+
+        sizes = dict(batch_size=width, policy_kwargs={"net_arch": [width, width]})
+        model = peers.module(library).SAC("MlpPolicy", env, learning_starts=1_000, gradient_steps=20, **sizes)
+        model.learn(1_002)
+
+        def call():
+            model.train(20, width)
+            peers.finish_queued_work(library)
+
+    rate = 20 / median(seconds(call) for _ in range(2_560 // width))
+    # A pass costs 2 operations a weight and row. A gradient adds one pass for the inputs, and one for the weights.
+    actor, critic = width * (11 + width + 6), width * (14 + width + 1)
+    operations = 2 * width * (actor * (1 + 3) + 2 * critic * (1 + 3 + 2))
+    square, out = np.ones((2, width, width), "float32")
+    multiplying = 2 * width**3 / median(seconds(partial(np.dot, square, square, out)) for _ in range(500))
+    return {"updates per second": rate, "share of NumPy's multiplying rate": rate * operations / multiplying}
 
 
 def ppo(library):
