@@ -86,24 +86,14 @@ def test_optimism_pays_only_for_going_on_where_episodes_end_and_fades():
     assert [paid(*case) for case in cases] == pytest.approx([0.5, 0.25, 0, 0, 0], abs=0.01)
 
 
-def test_search_takes_the_actor_off_a_lesser_peak():
-    def two_peaks(_, action):
-        """A broad one at the actor's start, and a narrow, higher one that no slope leads to."""
-        parameter = action[..., 2:].sum(axis=-1)
-        return (20 * (parameter > 0.8) - 0.1 * parameter**2)[None]
-
-    def found(search):
-        paddpg, (policy, learner, _) = started(replace(SMALL, search=search), SPEC)
-
-        def improve(step, learning):
-            now = policy._replace(actor=learning[0], critics=two_peaks)
-            return paddpg.improve_actor(now, learning[1], here, jax.random.fold_in(KEY, step))[:2]
-
-        actor, _ = jax.lax.fori_loop(0, 500, improve, (policy.actor, learner.actor_optimiser))
-        return actor(here)[0, 0, 2].item()
-
-    here = sight(HERE, legal=[1, 1])
-    assert abs(found(0)) < 0.1 and found(3) > 0.75
+def test_exploration_redraws_single_parts_and_often_tries_a_bound():
+    paddpg, state = started(replace(SMALL, epsilon=0, exploration_noise=0, stray=0.5, extremes=1), SPEC)
+    act, seen = jax.jit(paddpg.act, static_argnames="explore"), sight(*[HERE] * 4_000, legal=[1, 1])
+    best, tried = (act(state.policy, None, seen, KEY, explore=explore)[0] for explore in (False, True))
+    same_choice = tried[:, 0] == best[:, 0]
+    assert same_choice.mean() == pytest.approx(0.75, abs=0.03)
+    assert (tried != best)[same_choice, 2:].mean() == pytest.approx(0.5, abs=0.03)
+    assert (abs(tried[:, 2:]) == 1).mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_the_target_mixes_in_the_episodes_return_and_clips_the_target_actors_action():

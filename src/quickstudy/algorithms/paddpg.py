@@ -91,9 +91,8 @@ class PADDPG:
     target_noise: Annotated[s.TargetNoise, doc("The deviation of the noise that smooths it, without `dueling`.")] = 0.05
     target_noise_clip: s.TargetNoiseClip = 0.5
     exploration_noise: s.ExplorationNoise = 0.1
-    stray: Annotated[s.Share, doc("The chance that the choice, or any one parameter, is drawn at random.")] = 0.1
+    stray: Annotated[s.Share, doc("The chance that the choice, or any one parameter, is drawn at random.")] = 0.15
     extremes: Annotated[s.NonNegative, doc("Random parameters reach this far past a bound, and stop at it.")] = 0.25
-    search: Annotated[s.NonNegative, doc("Pulls the actor towards random parameters of higher value.")] = 3.0
     optimism: Annotated[s.NonNegative, doc("A first bonus for not ending, per episode, in scaled rewards.")] = 2.0
     optimism_steps: Annotated[s.Count, doc("The steps in which it falls to nothing.")] = 50_000
     prioritized: s.Prioritized = True
@@ -103,7 +102,7 @@ class PADDPG:
     averaging: s.Averaging = 250
     monte_carlo: Annotated[s.Share, doc("The share of the episode's own return in the critic's target.")] = 0.0
     epsilon: s.Epsilon = 1.0
-    final_epsilon: s.FinalEpsilon = 0.1
+    final_epsilon: s.FinalEpsilon = 0.05
     epsilon_steps: Annotated[s.Count, doc("The length of that fall, which is linear.")] = 10_000
     leak: Annotated[s.Share, doc("The slope of the hidden layers' ReLU below zero.")] = 0.0
     weight_deviation: Annotated[s.Positive | None, doc("Of the first weights. None: by each layer's inputs.")] = None
@@ -114,7 +113,7 @@ class PADDPG:
         "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.25),
     }
     absent_means: ClassVar[dict[str, Any]] = dict(
-        dueling=False, stray=0, extremes=0, search=0, optimism=0, prioritized=False, averaging=1
+        dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1
     )
     _published: ClassVar[dict[str, Any]] = dict(
         absent_means, gamma=0.99, hidden=(1024, 512, 256, 128), leak=0.01, weight_deviation=0.01, learning_rate=1e-3,
@@ -165,10 +164,6 @@ class PADDPG:
     def epsilon_at(self, steps: Array) -> Array:
         return maths.ramp(self.epsilon, min(self.epsilon, self.final_epsilon), steps / self.epsilon_steps)
 
-    def anything(self, key: Array, shape: tuple[int, ...]) -> Array:
-        """The best parameter often lies at a bound, which a uniform draw within them would never try."""
-        return (1 + self.extremes) * jax.random.uniform(key, shape, minval=-1)
-
     def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
         actor, critics = (not explore and policy.average) or (policy.actor, policy.critics)
         observation, hybrid = policy.scaler.observation(observation), actor.hybrid
@@ -182,7 +177,8 @@ class PADDPG:
             keys = jax.random.split(jax.random.fold_in(key, 1), 3)
             action = hybrid.perturbed(action, self.exploration_noise * jax.random.normal(keys[0], action.shape))
             own_luck, luck = jax.random.uniform(keys[1], (2, *action.shape))
-            anything = hybrid.perturbed(self.anything(keys[2], action.shape), 0)
+            # The best parameter often lies at a bound, which a uniform draw within them would never try.
+            anything = hybrid.perturbed((1 + self.extremes) * jax.random.uniform(keys[2], action.shape, minval=-1), 0)
             strays = (own_luck < self.stray) & (jnp.arange(action.shape[1]) >= hybrid.scores * bool(self.multi_pass))
             action = jnp.where(strays | (luck[:, :1] < self.epsilon_at(policy.steps)), anything, action)
         return hybrid.masked(action, observation.mask), None
@@ -205,23 +201,18 @@ class PADDPG:
         values = learner.target_critics(after, actor.hybrid.perturbed(candidates, noise))
         return batch.reward + batch.discount * _best(values, actor.legal(after))
 
-    def improve_actor(self, policy: Policy, optimiser: nets.Adam, seen: Observation, key: Array) -> tuple[Any, ...]:
+    def improve_actor(self, policy: Policy, optimiser: nets.Adam, seen: Observation) -> tuple[Any, ...]:
         """Returns the actor, its optimiser, and the value of the best that it proposed."""
         candidates, backwards = jax.vjp(lambda actor: actor(seen), policy.actor)
         values, slopes = jax.vjp(partial(policy.critics, seen), candidates)
         # The actor's outputs are not squashed. It is the inverted gradient that keeps them within their bounds.
         pull = maths.inverted(slopes(jnp.ones_like(values) / len(values))[0], candidates)
-        if self.search:  # a slope leads only to the nearest peak
-            outputs = self.anything(key, jax.eval_shape(lambda: policy.actor.network(seen)).shape)
-            others = policy.actor.candidates(jnp.clip(outputs, -1, 1), seen)
-            gain = jax.nn.relu(jnp.mean(policy.critics(seen, others) - values, axis=0))
-            pull += self.search * gain[..., None] * (others - candidates)
         actor, optimiser = optimiser.step(policy.actor, *backwards(-pull / values[0].size))
         return actor, optimiser, _best(values, policy.actor.legal(seen))
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         policy, old, (replay, returns, priorities) = state
-        keys = jax.random.split(key, 4)
+        keys = jax.random.split(key, 3)
         if priorities:
             beta = maths.ramp(self.priority_beta, 1, policy.steps / self.priority_beta_steps)
             slots, weights = priorities.draw(keys[0], self.batch_size, beta)
@@ -251,7 +242,7 @@ class PADDPG:
         learner = old._replace(critic_optimiser=critic_optimiser)
 
         def follow() -> tuple[nets.HybridActor, Learner]:
-            actor, optimiser, best = self.improve_actor(policy, old.actor_optimiser, seen, keys[3])
+            actor, optimiser, best = self.improve_actor(policy, old.actor_optimiser, seen)
             moved = learner._replace(actor_optimiser=optimiser)
             if self.dueling:  # V(s) learns y, plus what the best action would have gained over the one taken
                 regret = baseline + best - q.mean(axis=0)

@@ -40,9 +40,7 @@ class HybridActor(eqx.Module):
         self.network, self.hybrid, self.per_move = Network(body, hidden, outputs, key, **options), hybrid, per_move
 
     def __call__(self, observation: Observation) -> Array:
-        return self.candidates(self.network(observation), observation)
-
-    def candidates(self, outputs: Array, observation: Observation) -> Array:
+        outputs = self.network(observation)
         return self.hybrid.candidates(outputs) if self.per_move else self.hybrid.masked(outputs, observation.mask)[None]
 
     def legal(self, observation: Observation) -> Array:
