@@ -25,25 +25,33 @@ def run(task, runner, seed, warm):
     return in_process(python, "runner.py", task, runner, seed, **variables)
 
 
+def fastest_peer(seconds, lean):
+    peers = [runner for runner in seconds if not runner.startswith("ours") and runner.endswith("/lean") == lean]
+    return min(peers, key=seconds.get, default=None)
+
+
 def report(race, results):
-    table, ratios = [], []
+    table, ratios = [], {"tuned": [], "lean": []}
     for task, runners in race:
         runs = {runner: results.rows(task=task, runner=runner) for runner in runners}
         steps, seconds = (
             {name: median(run[key] for run in runs[name]) for name in runs} for key in ("steps", "seconds")
         )
-        peer = None if runners[-1].startswith("ours") else runners[-1]
+        peers = {kind: fastest_peer(seconds, kind == "lean") for kind in ratios}
         for runner in runners:
-            sooner = f"{seconds[peer] / seconds[runner]:.1f}" if peer else ""
+            sooner = f"{seconds[peers['tuned']] / seconds[runner]:.1f}" if peers["tuned"] else ""
             solved = f"{sum(run['solved'] for run in runs[runner])} of {len(runs[runner])}"
+            if runner.endswith("/lasting"):
+                solved += f", {sum(run['lasted'] for run in runs[runner])} lasting"
             each = ", ".join(f"{run['steps'] / 1000:g}" for run in runs[runner])
             table.append([task, runner, solved, f"{steps[runner]:,.0f}", f"{seconds[runner]:.1f}", sooner, each])
-        if peer:
-            ratios.append((seconds[peer] / seconds[runners[0]], steps[peer] / steps[runners[0]]))
+        for kind, peer in peers.items():
+            ratios[kind] += [(seconds[peer] / seconds[runners[0]], steps[peer] / steps[runners[0]])] if peer else []
     print_table(["Task", "Runner", "Solved", "Steps", "Seconds", "Times sooner", "Thousands of steps, by seed"], table)
-    if len(ratios) > 1:
-        sooner, fewer = map(geometric_mean, zip(*ratios, strict=True))
-        print(f"\nGeometric means: {sooner:.1f} times sooner, in {fewer:.1f} times fewer steps.")
+    for kind, pairs in ratios.items():
+        if len(pairs) > 1:
+            sooner, fewer = map(geometric_mean, zip(*pairs, strict=True))
+            print(f"\nGeometric means over {kind} peers: {sooner:.1f} times sooner, in {fewer:.1f} times fewer steps.")
 
 
 if __name__ == "__main__":

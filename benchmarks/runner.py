@@ -64,14 +64,16 @@ class Judge:
 
 
 def run(task, runner, seed, briefly):
-    env_id, _, every, budget = TASKS[task]
+    env_id, threshold, every, budget = TASKS[task]
     if briefly:  # just long enough to compile everything
-        every = budget = 1_100 if "td3" in runner or "dqn" in runner else 300
+        every = budget = 1_100
     library, algorithm, *variant = runner.split("/")
     env, judge = Counted(make(task)), Judge(task)
     if library == "ours":
         import quickstudy as qs
 
+        if variant == ["busy"]:
+            algorithm = qs.SAC(updates_per_step=qs.MBPO.defaults["vector"]["updates_per_step"])
         agent = qs.Agent(env, algorithm, seed=seed)
         while env.steps < budget and not judge.check(agent.learn(every)):
             pass
@@ -86,12 +88,16 @@ def run(task, runner, seed, briefly):
 
         model = peers.make(library, algorithm, variant == ["lean"], env, env_id, budget, seed)
         model.learn(budget, callback=go_on)
-    return {
+    result = {
         "steps": env.steps,
         "seconds": round(judge.seconds(), 2),
         "solved": judge.solved,
         "score": round(judge.score, 1),
     }
+    if variant == ["lasting"]:
+        judge.check(agent.learn(4 * env.steps * (judge.solved and not briefly)))
+        result |= {"later": round(judge.score, 1), "lasted": judge.score >= threshold - abs(threshold) / 10}
+    return result
 
 
 if __name__ == "__main__":

@@ -12,8 +12,10 @@ TASKS = {
     "lander": ("LunarLander-v3", 200, 5_000, 150_000),
 }
 
-# name: [(task, [runners])]. A runner is library/algorithm, then /lean or /cold.
-# Each is compared with the last of its row, if that is a peer.
+# name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /busy (as many updates as MBPO
+# makes) or /lasting (goes on to five times the steps that solved it). The first of a row stands for us.
+CONTINUOUS = ["pendulum", "inverted-pendulum", "reacher", "lander-continuous"]
+DISCRETE = ["cartpole", "acrobot", "lander"]
 RACES = {
     "sac": [
         (
@@ -24,5 +26,16 @@ RACES = {
         ("inverted-pendulum", ["ours/mbpo", "ours/sac"]),
     ],
     "td3": [("pendulum", ["ours/td3", "ours/td3/cold", "sb3/td3"])],
-    "dqn": [(task, ["ours/dqn", "sb3/dqn"]) for task in ("cartpole", "acrobot", "lander")],
+    "dqn": [(task, ["ours/dqn", "sb3/dqn"]) for task in DISCRETE],
+    "suite": [
+        *(
+            (task, ["ours/sac", "ours/sac/cold", "sbx/sac/lean", "sb3/sac/lean", "sbx/sac", "sb3/sac"])
+            for task in CONTINUOUS
+        ),
+        *((task, ["ours/dqn", "ours/dqn/cold", "sbx/dqn", "sb3/dqn"]) for task in DISCRETE),
+    ],
+    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in CONTINUOUS],
+    "lasting": [
+        (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
+    ],
 }
