@@ -26,8 +26,8 @@ def until(env, algorithm, measure, target, every, budget, episodes, seed):
     return result | {"seconds": round(time.process_time() - started), "curve": curve}
 
 
-def scoring(env, algorithm, target, budget):
-    return partial(until, env, algorithm, "success_rate", target, budget // 20, budget, 100)
+def scoring(env, algorithm, target, budget, every=50_000):
+    return partial(until, env, algorithm, "success_rate", target, every, budget, 100)
 
 
 def with_bonuses(run, algorithm):
@@ -41,18 +41,18 @@ RUNS = {
         5,
         {"defaults": partial(until, "quickstudy/Platform-v0", qs.PADDPG(), "mean", 0.95, 5_000, 100_000, 100)},
     ),
-    "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000)}),
+    "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000, every=15_000)}),
     "soccer": (3, {"defaults": scoring(SOCCER, qs.PADDPG(), 0.9, 1_000_000)}),
     "soccer-textbook": (1, {"textbook": scoring(SOCCER, qs.PADDPG(**qs.PADDPG.recipes["textbook"]), 0.9, 1_000_000)}),
     "team": (
         3,
         {
-            f"share={share}": scoring(TeamSoccer, qs.Team(qs.PADDPG(), share=share), 0.9, 500_000)
+            f"share={share}": scoring(TeamSoccer, qs.Team(qs.PADDPG(), share=share), 0.9, 300_000)
             for share in (True, False)
         },
     ),
     "car": (5, with_bonuses(lambda learner: partial(until, CAR, learner, "mean", 90, 2_000, 50_000, 20), qs.SAC())),
-    "goal-only": (1, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 200_000), qs.PADDPG())),
+    "goal-only": (1, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 100_000), qs.PADDPG())),
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What is learned, seed by seed, where there is no peer to race."""
 
 import tempfile
+import time
 from functools import partial
 from statistics import median
 
@@ -43,6 +44,17 @@ def minatar(game, seed):
     return {"score": round(qs.evaluate(policy, env, episodes=100).mean, 1)}
 
 
+def after(env, steps, seed):
+    """Seconds are the CPU's, compilation included. The curve is for looking at; only its end counts."""
+    agent, curve, seconds = qs.Agent(env, seed=seed), [], 0.0
+    for _ in range(5):
+        started = time.process_time()
+        agent.learn(steps // 5)
+        seconds += time.process_time() - started
+        curve.append(round(qs.evaluate(agent, env, episodes=10).mean))
+    return {"score": curve[-1], "seconds": round(seconds), "curve": curve}
+
+
 def switched(**settings):
     return partial(until_solved, "CartPole-v1", qs.DQN(**settings), 475, 1_000, 30_000)
 
@@ -51,12 +63,15 @@ def option_critic(env, threshold, every, budget, inner="ppo", **more):
     return partial(until_solved, env, qs.OptionCritic(inner=inner), threshold, every, budget, **more)
 
 
+ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Ant"]
+
 # name: (seeds, {label: function of the seed})
 SCORES = {
     "mbpo-textbook": (5, {"preset": partial(preset, "mbpo-textbook", until=-200)}),
     "td3-textbook": (5, {"preset": partial(preset, "td3-textbook", env="Pendulum-v1", eval_every=0)}),
     "option-critic-textbook": (5, {"preset": partial(preset, "option-critic-textbook", until=475)}),
     "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
+    "mujoco": (3, {name: partial(after, f"{name}-v5", 100_000) for name in ROBOTS}),
     "switches": (5, {
         "defaults": switched(),
         "double=False": switched(double=False),
