@@ -2,7 +2,10 @@
 
 import sys
 import tempfile
+from collections import defaultdict
 from functools import partial
+from itertools import product
+from operator import itemgetter
 from statistics import geometric_mean, median
 
 from harness import PEERS, Results, arguments, in_process, peer_python, print_table
@@ -31,33 +34,33 @@ def fastest_peer(seconds, lean):
 
 
 def report(race, results):
-    table, ratios = [], {"tuned": [], "lean": []}
+    table, ratios = [], defaultdict(list)
     for task, runners in race:
-        runs = {runner: results.rows(task=task, runner=runner) for runner in runners}
+        runs = {runner: rows for runner in runners if (rows := results.rows(task=task, runner=runner))}
         steps, seconds = (
             {name: median(run[key] for run in runs[name]) for name in runs} for key in ("steps", "seconds")
         )
-        peers = {kind: fastest_peer(seconds, kind == "lean") for kind in ratios}
-        for runner in runners:
+        peers = {kind: fastest_peer(seconds, kind == "lean") for kind in ("tuned", "lean")}
+        for runner, rows in runs.items():
             sooner = f"{seconds[peers['tuned']] / seconds[runner]:.1f}" if peers["tuned"] else ""
-            solved = f"{sum(run['solved'] for run in runs[runner])} of {len(runs[runner])}"
+            solved = f"{sum(run['solved'] for run in rows)} of {len(rows)}"
             if runner.endswith("/lasting"):
-                solved += f", {sum(run['lasted'] for run in runs[runner])} lasting"
-            each = ", ".join(f"{run['steps'] / 1000:g}" for run in runs[runner])
+                solved += f", {sum(run['lasted'] for run in rows)} lasting"
+            each = ", ".join(f"{run['steps'] / 1000:g}" for run in sorted(rows, key=itemgetter("seed")))
             table.append([task, runner, solved, f"{steps[runner]:,.0f}", f"{seconds[runner]:.1f}", sooner, each])
-        for kind, peer in peers.items():
-            ratios[kind] += [(seconds[peer] / seconds[runners[0]], steps[peer] / steps[runners[0]])] if peer else []
+        for (kind, peer), (cache, suffix) in product(peers.items(), {"warm": "", "cold": "/cold"}.items()):
+            if peer and (ours := runners[0] + suffix) in runs:
+                ratios[kind, cache].append((seconds[peer] / seconds[ours], steps[peer] / steps[ours]))
     print_table(["Task", "Runner", "Solved", "Steps", "Seconds", "Times sooner", "Thousands of steps, by seed"], table)
-    for kind, pairs in ratios.items():
-        if len(pairs) > 1:
-            sooner, fewer = map(geometric_mean, zip(*pairs, strict=True))
-            print(f"\nGeometric means over {kind} peers: {sooner:.1f} times sooner, in {fewer:.1f} times fewer steps.")
+    for (kind, cache), pairs in ratios.items():
+        sooner, fewer = map(geometric_mean, zip(*pairs, strict=True))
+        print(f"\n{len(pairs)} tasks, {kind} peers, {cache}: {sooner:.1f} times sooner, {fewer:.1f} times fewer steps.")
 
 
 if __name__ == "__main__":
     options = arguments(__doc__, RACES)
-    results, warm = Results(options.out / f"race-{options.name}.jsonl"), set()
-    for seed in range(options.seeds or 5):
+    results, warm = Results(options.out / "race.jsonl"), set()
+    for seed in range(5 if options.seeds is None else options.seeds):
         for task, runners in RACES[options.name]:
             for runner in runners:
                 results.ensure(partial(run, task, runner, seed, warm), task=task, runner=runner, seed=seed)

@@ -1,5 +1,6 @@
 """An algorithm's state, and the bookkeeping that says which of its phases are due."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -30,11 +31,16 @@ class Counters:
     head_start: int = 0  # steps that were prefilled, or taken in the run that this one started from
 
 
+@functools.cache
+def _exact(rate: float) -> Fraction:
+    return Fraction(rate).limit_denominator(2**31)
+
+
 def runs_by(phase: Phase, count: int) -> int:
     """How often a phase has run in all, once `count` steps or episodes have been handed over."""
     if count < max(phase.start, 1):
         return 0
-    return 1 + int((count - phase.start) * Fraction(phase.rate).limit_denominator(2**31))
+    return 1 + int((count - phase.start) * _exact(phase.rate))
 
 
 class Behind(NamedTuple):

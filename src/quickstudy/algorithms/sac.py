@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from quickstudy import settings as s
@@ -15,6 +16,7 @@ from quickstudy.settings import BY_SIGHT, doc, settings
 class Policy(NamedTuple):
     scaler: nets.Scaler
     actor: nets.Network
+    average: nets.Network | None  # acts when not exploring
 
 
 class Learner(NamedTuple):
@@ -46,6 +48,9 @@ class SAC:
     auto_scale: s.AutoScale = True
     body: s.Body = None
     conv: s.Conv = None
+    delay: s.Delay = 1
+    averaging: s.Averaging = 1
+    pessimism: Annotated[s.Share, doc("1 values an action by the lesser twin critic, and 0 by their mean.")] = 1.0
     temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
     temperature_learning_rate: Annotated[s.Positive | None, doc("If it differs from `learning_rate`.")] = None
     target_entropy: Annotated[float | None, doc("What the temperature aims at. None: -1 per action dimension.")] = None
@@ -58,6 +63,7 @@ class SAC:
         "board": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=1),
         "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5),
     }
+    absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1)
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3, temperature_learning_rate=1e-3,
@@ -92,14 +98,14 @@ class SAC:
             critic_optimiser=nets.Adam.of(critics, self.critic_learning_rate or self.learning_rate),
             temperature_optimiser=nets.Adam.of(log_temperature, self.temperature_learning_rate or self.learning_rate),
         )
-        policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor)
+        policy = Policy(nets.Scaler.of(spec, self.auto_scale), actor, actor if self.averaging > 1 else None)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
     def act(self, policy: Policy, carry: Any, observation: Observation, key: Array, *, explore: bool) -> Decision:
         observation = policy.scaler.observation(observation)
         if explore:
             return self.sample(policy.actor, observation, key)[0], None
-        mean, _ = jnp.split(policy.actor(observation), 2, axis=-1)
+        mean, _ = jnp.split((policy.average or policy.actor)(observation), 2, axis=-1)
         return jnp.tanh(mean), None
 
     def sample(self, actor: nets.Network, observation: Observation, key: Array) -> tuple[Array, Array]:
@@ -123,37 +129,54 @@ class SAC:
         policy, learner, metrics = self.improve(state.policy, state.learner, batch, key)
         return State(policy, learner, state.memory), metrics
 
+    def cautious(self, twins: Array) -> Array:
+        """From the twins' mean towards the lesser of them."""
+        return self.pessimism * twins.min(axis=0) + (1 - self.pessimism) * twins.mean(axis=0)
+
     def improve(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Policy, Learner, Metrics]:
-        """One gradient step each for the critics, the actor and the temperature."""
+        """A gradient step for the critics and, once in `delay` of them, for the rest."""
         batch = batch.scaled(policy.scaler)
         next_key, actor_key = jax.random.split(key)
         temperature = jnp.exp(old.log_temperature)
 
         # y = r + discount * (min Q'(s', a') - alpha log pi(a'|s')), with a' ~ pi(.|s')
         next_action, next_log_density = self.sample(policy.actor, batch.next_observation, next_key)
-        next_q = old.target_critics(batch.next_observation, next_action).min(axis=0)
+        next_q = self.cautious(old.target_critics(batch.next_observation, next_action))
         target = batch.reward + batch.discount * (next_q - temperature * next_log_density)
 
         def critic_loss(critics: nets.Critics) -> Array:
             return jnp.mean((critics(batch.observation, batch.action) - target) ** 2)
 
         critic_error, gradient = jax.value_and_grad(critic_loss)(old.critics)
-        critics, critic_optimiser = old.critic_optimiser.step(old.critics, gradient)
+        critics, optimiser = old.critic_optimiser.step(old.critics, gradient)
+        learner = old._replace(critics=critics, critic_optimiser=optimiser)
+
+        follow = partial(self.follow, policy, learner, batch.observation, actor_key)
+        due = optimiser.count % self.delay == 0
+        policy, learner = follow() if self.delay == 1 else jax.lax.cond(due, follow, lambda: (policy, learner))
+        metrics = {"critic_loss": critic_error, "q": target.mean(), "entropy": -next_log_density.mean()}
+        return policy, learner, metrics | {"temperature": temperature}
+
+    def follow(self, policy: Policy, old: Learner, observation: Observation, key: Array) -> tuple[Policy, Learner]:
+        """Moves the actor, the temperature and the targets after the critics."""
 
         # The actor minimises alpha log pi(a|s) - min Q(s, a), with a ~ pi(.|s)
-        def actor_loss(actor: nets.Network) -> tuple[Array, tuple[Array, Array]]:
-            action, log_density = self.sample(actor, batch.observation, actor_key)
-            q = critics(batch.observation, action).min(axis=0)
-            return jnp.mean(temperature * log_density - q), (-log_density.mean(), q.mean())
+        def actor_loss(actor: nets.Network) -> tuple[Array, Array]:
+            action, log_density = self.sample(actor, observation, key)
+            q = self.cautious(old.critics(observation, action))
+            return jnp.mean(jnp.exp(old.log_temperature) * log_density - q), -log_density.mean()
 
-        gradient, (entropy, q) = jax.grad(actor_loss, has_aux=True)(policy.actor)
+        gradient, entropy = jax.grad(actor_loss, has_aux=True)(policy.actor)
         actor, actor_optimiser = old.actor_optimiser.step(policy.actor, gradient)
+        average = policy.average and maths.averaged(policy.average, actor, actor_optimiser.count, self.averaging)
 
         # The temperature falls while the entropy is above its target, and rises while it is below.
         excess = entropy - self.target_entropy
         log_temperature, temperature_optimiser = old.temperature_optimiser.step(old.log_temperature, excess)
 
-        targets = maths.polyak(old.target_critics, critics, self.tau)
-        learner = Learner(critics, targets, log_temperature, actor_optimiser, critic_optimiser, temperature_optimiser)
-        metrics = {"critic_loss": critic_error, "q": q, "entropy": entropy, "temperature": temperature}
-        return policy._replace(actor=actor), learner, metrics
+        return Policy(policy.scaler, actor, average), old._replace(
+            target_critics=maths.polyak(old.target_critics, old.critics, self.tau),
+            log_temperature=log_temperature,
+            actor_optimiser=actor_optimiser,
+            temperature_optimiser=temperature_optimiser,
+        )
