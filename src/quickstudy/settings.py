@@ -28,7 +28,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Widths = Annotated[tuple[Annotated[int, Meta(ge=1, le=65_536)], ...], Meta(max_length=32)]
 CODE = Meta(extra={"code": True})  # marks a setting that holds the user's function
 
-BY_SIGHT: Any = None  # `resolve` fills it in from the algorithm's `defaults` for the kind of observation
+BY_SIGHT: Any = None  # `resolve` fills it in from the algorithm's `defaults` for the kind of task
 Tables = dict[str, dict[str, Any]]
 
 Gamma = Annotated[Share, doc("Discount per step.")]

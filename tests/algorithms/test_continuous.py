@@ -27,6 +27,7 @@ from toys import (
 )
 
 import quickstudy as qs
+from quickstudy.core import Spec
 
 LOPSIDED = spaces.Box(np.array([5, -0.01, 2]), np.array([35, 0.03, 2]), dtype=np.float64)
 
@@ -80,6 +81,47 @@ def test_rewards_are_shifted_only_on_request():
 def test_the_temperature_brings_the_entropy_to_its_target():
     agent = make("sac", Drift).learn(2_000)
     assert np.mean([agent.learn(5).metrics["entropy"] for _ in range(20)]) == approx(-1, abs=0.25)
+
+
+def test_sacs_actor_temperature_and_targets_wait_for_the_delay():
+    sac, state = started(qs.SAC(delay=3, replay_size=9), LEVER_SPEC)
+    state, update, moved = sac.observe(state, steps([1, 2, 3])), jax.jit(sac.update), []
+    for _ in range(6):
+        before, (state, _) = state, update(state, KEY)
+        parts = [
+            (s.learner.critics, s.policy.actor, s.policy.average, s.learner.log_temperature, s.learner.target_critics)
+            for s in (before, state)
+        ]
+        moved.append(sum(not same_tree(a, b) for a, b in zip(*parts, strict=True)))
+    assert moved == [1, 1, 5, 1, 1, 5]
+
+
+@pytest.mark.parametrize(("pessimism", "value"), [(1, 2), (0.5, 3), (0, 4)])
+def test_pessimism_goes_from_the_twins_mean_to_the_lesser(pessimism, value):
+    assert qs.SAC(pessimism=pessimism).cautious(np.array([[6.0], [2.0]])) == approx([value])
+
+
+def test_sac_predicts_with_its_averaged_actor_and_explores_with_the_latest():
+    sac, (policy, *_) = started(qs.SAC(auto_scale=False, replay_size=9), LEVER_SPEC)
+    blank = policy._replace(average=jax.tree.map(np.zeros_like, policy.actor))
+    for explore in (False, True):
+        usual, other = (sac.act(either, None, sight(HERE), KEY, explore=explore)[0] for either in (policy, blank))
+        assert usual != 0 and other == (usual if explore else 0)
+
+
+@pytest.mark.parametrize(("features", "actions", "width"), [(10, 3, 128), (9, 30, 64), (100, 2, 64)])
+def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions, width):
+    spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
+    assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width, width, 64]
+
+
+@pytest.mark.parametrize("recipe", ["textbook", "paper"])
+@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
+def test_a_recipe_is_the_published_algorithm_at_any_size(cls, recipe):
+    large = Spec((True,) * 17, low=(-1.0,) * 6, high=(1.0,) * 6)
+    small, sized = (cls(**cls.recipes[recipe]).resolve(spec) for spec in (LEVER_SPEC, large))
+    assert replace(small, target_entropy=-6) == sized
+    assert (sized.delay, sized.averaging, sized.pessimism, sized.n_step) == (1, 1, 1, 1)
 
 
 def test_replay_holds_actions_as_the_networks_give_them():

@@ -75,14 +75,14 @@ class DQN:
     priority_beta: s.PriorityBeta = 0.4
     priority_beta_steps: s.PriorityBetaSteps = 100_000
     sigma: Annotated[s.Positive, doc("The noisy layers' first noise.")] = 0.5
-    atoms: Annotated[int, Meta(ge=2, le=1_001), doc("Atoms of the distributional head.")] = 51
+    atoms: Annotated[int, Meta(ge=2, le=1_001), doc("Atoms of the distributional head.")] = 25
     value_limit: Annotated[
         s.Positive | None, doc("Atoms lie evenly within this, in scaled rewards. None: they thin out far from zero.")
     ] = None
 
     defaults: ClassVar[s.Tables] = {
         "vector": dict(
-            hidden=(64, 64), learning_rate=1e-3, batch_size=64, updates_per_step=1, warmup=500, n_step=3, tau=0.02,
+            hidden=(64, 64), learning_rate=2e-3, batch_size=64, updates_per_step=1, warmup=500, n_step=3, tau=0.05,
             target_every=1, dueling=True, distributional=True, action_gap=0, final_epsilon=0.02, epsilon_steps=2_000,
         ),
         "board": dict(

@@ -58,7 +58,9 @@ class MBPO(sac.SAC):
     reward_fn: Annotated[Any, s.CODE, doc("`(observation, action, next_observation) -> reward`. None: learned.")] = None
     termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
 
-    defaults: ClassVar[s.Tables] = {"vector": dict(sac.SAC.defaults["vector"], updates_per_step=8)}
+    defaults: ClassVar[s.Tables] = {
+        sight: dict(sac.SAC.defaults[sight], updates_per_step=8) for sight in ("vector", "large vector")
+    }
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             sac.SAC.recipes["textbook"], real_share=0.5, members=5, elites=5, model_hidden=(200,) * 4,

@@ -40,17 +40,17 @@ class SAC:
     batch_size: s.BatchSize = BY_SIGHT
     updates_per_step: s.UpdatesPerStep = BY_SIGHT
     train_every: s.TrainEvery = 5
-    warmup: s.Warmup = 200
+    warmup: s.Warmup = BY_SIGHT
     replay_size: s.ReplaySize = BY_SIGHT
-    n_step: s.NStep = 1
-    tau: s.Tau = 0.02
+    n_step: s.NStep = BY_SIGHT
+    tau: s.Tau = BY_SIGHT
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
     body: s.Body = None
     conv: s.Conv = None
-    delay: s.Delay = 1
-    averaging: s.Averaging = 1
-    pessimism: Annotated[s.Share, doc("1 values an action by the lesser twin critic, and 0 by their mean.")] = 1.0
+    delay: s.Delay = BY_SIGHT
+    averaging: s.Averaging = BY_SIGHT
+    pessimism: Annotated[s.Share, doc("1 values an action by the lesser twin critic, and 0 by their mean.")] = BY_SIGHT
     temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
     temperature_learning_rate: Annotated[s.Positive | None, doc("If it differs from `learning_rate`.")] = None
     target_entropy: Annotated[float | None, doc("What the temperature aims at. None: -1 per action dimension.")] = None
@@ -58,21 +58,28 @@ class SAC:
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
-    defaults: ClassVar[s.Tables] = {
-        "vector": dict(hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4),
-        "board": dict(hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=1),
-        "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5),
-    }
     absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1)
+    _usual: ClassVar[dict[str, Any]] = dict(absent_means, warmup=200, n_step=1, tau=0.02)
+    defaults: ClassVar[s.Tables] = {
+        "vector": dict(_usual, hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4, averaging=500),
+        "large vector": dict(
+            hidden=(128, 128), learning_rate=1e-3, batch_size=128, updates_per_step=4, tau=0.02, delay=2,
+            averaging=500, pessimism=0.6, warmup=500, n_step=3,
+        ),
+        "board": dict(_usual, hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=1),
+        "screen": dict(_usual, hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5),
+    }  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
-            gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3, temperature_learning_rate=1e-3,
-            batch_size=64, updates_per_step=10, train_every=1, warmup=200, replay_size=10_000, n_step=1, tau=0.005,
-            layer_norm=False, auto_scale=False, temperature=0.01, softplus=True,
+            absent_means, gamma=0.98, hidden=(128,), learning_rate=5e-4, critic_learning_rate=5e-3,
+            temperature_learning_rate=1e-3, batch_size=64, updates_per_step=10, train_every=1, warmup=200,
+            replay_size=10_000, n_step=1, tau=0.005, layer_norm=False, auto_scale=False, temperature=0.01,
+            softplus=True,
         ),
         "paper": dict(
-            gamma=0.99, hidden=(256, 256), learning_rate=3e-4, batch_size=256, updates_per_step=1, train_every=1,
-            warmup=5_000, replay_size=1_000_000, n_step=1, tau=0.005, layer_norm=False, auto_scale=False, temperature=1,
+            absent_means, gamma=0.99, hidden=(256, 256), learning_rate=3e-4, batch_size=256, updates_per_step=1,
+            train_every=1, warmup=5_000, replay_size=1_000_000, n_step=1, tau=0.005, layer_norm=False, auto_scale=False,
+            temperature=1,
         ),
     }  # fmt: skip
 

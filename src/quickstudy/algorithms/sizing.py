@@ -26,9 +26,9 @@ def require_batch_within_rollout(algorithm: Any) -> None:
 
 
 def sight(spec: Spec) -> str:
-    """What the observation is: a "vector", a small image such as a "board", or a "screen"."""
+    """What the observation is: a "vector" or a "large vector", a small image such as a "board", or a "screen"."""
     if not spec.images:
-        return "vector"
+        return "large vector" if spec.features >= 10 and spec.action_size >= 3 else "vector"
     return "screen" if any(image.is_screen for image in spec.images) else "board"
 
 
@@ -42,7 +42,8 @@ def default_replay_size(spec: Spec) -> int:
 def filled(algorithm: T, spec: Spec, **others: Any) -> T:
     """The algorithm with each setting that is None taken from its `defaults` for this sight, or from `others`."""
     settings: Any = algorithm
-    defaults = {"replay_size": default_replay_size(spec), **settings.defaults[sight(spec)], **others}
+    table = settings.defaults.get(sight(spec)) or settings.defaults[sight(spec).removeprefix("large ")]
+    defaults = {"replay_size": default_replay_size(spec), **table, **others}
     if len(convs := {image.default_conv for image in spec.images}) == 1:
         defaults["conv"] = convs.pop()
     unset = {name: value for name, value in defaults.items() if getattr(settings, name, "absent") is None}
