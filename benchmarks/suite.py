@@ -17,16 +17,10 @@ TASKS = {
 CONTINUOUS = ["pendulum", "inverted-pendulum", "reacher", "lander-continuous"]
 DISCRETE = ["cartpole", "acrobot", "lander"]
 RACES = {
-    "sac": [
-        (
-            "pendulum",
-            ["ours/mbpo", "ours/sac", "ours/mbpo/cold", "ours/sac/cold", "sbx/sac/lean", "sbx/sac", "sb3/sac"],
-        ),
-        ("pendulum-units", ["ours/mbpo", "ours/sac"]),
-        ("inverted-pendulum", ["ours/mbpo", "ours/sac"]),
-    ],
+    "sac": [("pendulum", ["ours/sac", "ours/sac/cold", "ours/mbpo", "sbx/sac/lean", "sbx/sac", "sb3/sac"])],
     "td3": [("pendulum", ["ours/td3", "ours/td3/cold", "sb3/td3"])],
     "dqn": [(task, ["ours/dqn", "sb3/dqn"]) for task in DISCRETE],
+    "units": [("pendulum-units", ["ours/sac", "ours/mbpo"])],
     "suite": [
         *(
             (task, ["ours/sac", "ours/sac/cold", "sbx/sac/lean", "sb3/sac/lean", "sbx/sac", "sb3/sac"])
