@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium import spaces
 
 from quickstudy.core import Parameters
-from quickstudy.envs.nesting import is_nested
 from quickstudy.errors import Error, RunError
 
 WIDEST_BOUND = 1e15  # far above any physical unit, far below the stand-ins for infinity
@@ -166,7 +165,7 @@ class NoLegalAction(RunError):
 def action_codec(space: spaces.Space) -> Actions:
     from quickstudy.envs.nested_actions import NestedActions  # which is made of the codecs above
 
-    codec = NestedActions(space) if is_nested(space) else leaf_codec(space)
+    codec = NestedActions(space) if isinstance(space, spaces.Tuple | spaces.Dict) else leaf_codec(space)
     if not codec.columns:
         raise Error(f"The action space {space} is empty: there is nothing to learn.")
     return codec
