@@ -17,7 +17,7 @@ WARMING_SEED = 999
 def run(task, runner, seed, warm):
     if runner.endswith("/cold"):
         with tempfile.TemporaryDirectory() as empty:
-            return in_process(sys.executable, "runner.py", task, runner, seed, JAX_COMPILATION_CACHE_DIR=empty)
+            return in_process(sys.executable, "runner.py", task, runner, seed, XDG_CACHE_HOME=empty, HOME=empty)
     python = sys.executable if runner.startswith("ours") else peer_python()
     variables = {}
     if runner.startswith("sbx"):

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -79,20 +77,6 @@ def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
 
 def test_saved_settings_win(saved):
     assert qs.load(saved, algorithm=qs.SAC(gamma=0.1)).algorithm.gamma == 0.9
-
-
-def test_a_damaged_compilation_cache_mends_itself(tmp_path):
-    script = "import quickstudy as qs; qs.Agent('Pendulum-v1', qs.TD3(hidden=(), replay_size=9))"
-
-    def run():
-        variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
-        variables |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-        return subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, check=True).stderr
-
-    run()
-    (entry,) = tmp_path.glob("quickstudy/compiled/*/*-cache")
-    entry.write_bytes(entry.read_bytes()[:100])
-    assert b"Error reading" not in run() and not entry.exists()
 
 
 @pytest.mark.filterwarnings("ignore:The options")

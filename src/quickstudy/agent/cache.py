@@ -18,11 +18,11 @@ MOST_BYTES = 500_000_000
 
 
 @functools.cache
-def _enable() -> Path | None:
-    """Returns the cache's folder if it is ours. One that the user set is used as it is."""
+def own_folder() -> Path | None:
+    """Turns the cache on, and returns its folder if it is ours. One that the user set is used as it is."""
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-    if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
         return None
     # Per host, since programs are compiled for one CPU and a home folder may be shared.
     folder = platformdirs.user_cache_path("quickstudy") / "compiled" / platform.node()
@@ -48,7 +48,7 @@ def _hastily(lowered: Any) -> Any:
 
 def compiled(function: Any, *arguments: Any, runs_once: bool = False) -> Any:
     """Compiles a jitted function for these arguments. The result refuses other shapes, so it never recompiles."""
-    folder = _enable()
+    folder = own_folder()
     lowered = function.lower(*arguments)
     with warnings.catch_warnings(record=folder is not None) as caught:
         program = _hastily(lowered) if runs_once else lowered.compile()

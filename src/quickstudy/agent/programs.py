@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from quickstudy.agent.cache import compiled
+from quickstudy.agent.fingerprint import fingerprint
+from quickstudy.agent.traces import recalled
 from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
 from quickstudy.errors import Error
 
@@ -48,17 +50,22 @@ class Programs:
         self.template: State = self._init.eval_shape(jax.ShapeDtypeStruct((2,), "uint32"))
         self.structure: Any = jax.tree.structure(self.template)
         self.policy_structure: Any = jax.tree.structure(self.template.policy)
+        self._fingerprint = fingerprint(algorithm, spec) if self.device.platform == "cpu" else None
         self._compiled: dict[Any, Callable] = {}
         self.can_advance = False  # without compiling
 
-    def _call(self, name: Any, build: Callable[[], Any], *arguments: Any) -> Any:
+    def _call(self, name: Any, function: Callable, *arguments: Any, in_place: bool = False) -> Any:
+        """With `in_place`, the result reuses the first argument's buffers."""
         if name not in self._compiled:
             with jax.default_device(self.device):
-                self._compiled[name] = compiled(build(), *arguments, runs_once=name == "init")
+                if self._fingerprint:
+                    function = recalled(function, arguments, (self._fingerprint, name))
+                jitted = jax.jit(function, donate_argnums=(0,) if in_place else ())
+                self._compiled[name] = compiled(jitted, *arguments, runs_once=name == "init")
         return self._compiled[name](*arguments)
 
     def init(self, key: Any) -> list[Array]:
-        return jax.tree.leaves(self._call("init", lambda: self._init, key))
+        return self._call("init", lambda key: jax.tree.leaves(self._init(key)), key)
 
     def act(
         self, policy: list[Array], carry: Any, observation: Observation, key: Any, explore: bool
@@ -67,7 +74,7 @@ class Programs:
             tree = self.policy_structure.unflatten(policy)
             return self.algorithm.act(tree, carry, observation, _key(key), explore=explore)
 
-        return self._call((explore, len(observation.vector)), lambda: jax.jit(act), policy, carry, observation, key)
+        return self._call((explore, len(observation.vector)), act, policy, carry, observation, key)
 
     def advance(self, state: list[Array], steps: Steps, due: Any, key: Any) -> tuple[list[Array], list[Metrics]]:
         """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused.
@@ -82,14 +89,11 @@ class Programs:
                 tree, metrics = _repeat(self.plan.phases[index], due[index], tree, jax.random.fold_in(_key(key), index))
             return jax.tree.leaves(tree), metrics
 
-        def build(index: int) -> Any:
-            return jax.jit(functools.partial(run, index), donate_argnums=0)
-
         reports: list[Metrics] = [{} for _ in range(max(len(due), 1))]
         for index in range(len(reports)):
             if not (index and self.can_advance) or due[index]:
-                arguments = state, None if index else steps, due, key
-                state, reports[index] = self._call(f"phase {index}", functools.partial(build, index), *arguments)
+                phase, arguments = functools.partial(run, index), (state, None if index else steps, due, key)
+                state, reports[index] = self._call(f"phase {index}", phase, *arguments, in_place=True)
         self.can_advance = True
         return state, reports[: len(due)]
 
@@ -105,11 +109,11 @@ class Programs:
             return jax.tree.leaves(jax.lax.fori_loop(0, chunks, observe, self.structure.unflatten(state)))
 
         size = self.plan.chunk
-        return self._call("store", lambda: jax.jit(store, donate_argnums=0), state, steps, chunks)
+        return self._call("store", store, state, steps, chunks, in_place=True)
 
     def copy(self, policy: list[Array]) -> list[Array]:
         """One that outlives `advance`."""
-        return self._call("copy", lambda: jax.jit(lambda leaves: list(map(jnp.copy, leaves))), policy)
+        return self._call("copy", lambda leaves: list(map(jnp.copy, leaves)), policy)
 
 
 _shared: Callable[..., Programs] = functools.lru_cache(maxsize=16)(Programs)

@@ -1,0 +1,63 @@
+"""A digest of all that a built-in algorithm's traced programs depend on, apart from their arguments."""
+
+import dataclasses
+import hashlib
+import inspect
+import marshal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import FunctionType, NoneType
+from typing import Any
+
+import equinox
+import jax
+import jaxlib
+import numpy as np
+import optax
+
+from quickstudy.core import Algorithm, Spec
+
+PACKAGE = Path(__file__).parents[1]
+TRACED = tuple(f"quickstudy.{room}" for room in ["algorithms", "core", "maths", "memory", "models", "nets"])
+LIBRARIES = equinox, jax, jaxlib, np, optax
+KNOWN = {"quickstudy", *(library.__name__ for library in LIBRARIES), *sys.stdlib_module_names}
+PLAIN = NoneType, bool, int, float, str
+
+
+def _built_in(value: Any) -> bool:
+    """Whether its repr says all there is to say. The user's own code may read anything."""
+    if isinstance(value, tuple):
+        return all(map(_built_in, value))
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith(TRACED):
+        return all(_built_in(getattr(value, field.name)) for field in dataclasses.fields(value))
+    return isinstance(value, PLAIN)
+
+
+def _members(owner: Any) -> Iterator[tuple[str, Any]]:
+    """Of a module and the classes that it defines, as they are in memory: perhaps patched, or older than their file."""
+    for name, value in vars(owner).items():
+        if inspect.isclass(value) and value.__module__ == owner.__name__:
+            yield from _members(value)
+        else:
+            yield name, value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+
+
+def _patched_in(function: FunctionType) -> bool:
+    home = function.__globals__.get("__name__", "")
+    return home in sys.modules and home.partition(".")[0] not in KNOWN
+
+
+def fingerprint(algorithm: Algorithm, spec: Spec) -> str | None:
+    """None if the user's code takes part."""
+    members = [pair for name in sorted(sys.modules) if name.startswith(TRACED) for pair in _members(sys.modules[name])]
+    functions = [value for _, value in members if isinstance(value, FunctionType)]
+    if not _built_in(algorithm) or any(map(_patched_in, functions)):
+        return None
+    constants = [(name, value) for name, value in members if isinstance(value, PLAIN) and not name.startswith("__")]
+    parts = [
+        repr((algorithm, spec, constants, [library.__version__ for library in LIBRARIES])).encode(),
+        marshal.dumps([function.__code__ for function in functions], 2),  # later versions hold reference counts
+        *(file.read_bytes() for file in sorted(PACKAGE.rglob("*.py"))),
+    ]
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()

@@ -1,0 +1,105 @@
+"""What one process compiled serves the next, but only if it is the very same program."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import pytest
+from toys import LEVER_SPEC
+
+import quickstudy as qs
+from quickstudy.agent import traces
+from quickstudy.agent.fingerprint import fingerprint
+from quickstudy.nets import mlp, scaling
+from quickstudy.settings import settings
+
+LEARN = """
+import quickstudy as qs
+agent = qs.Agent("Pendulum-v1", qs.TD3(hidden=(), warmup=5, replay_size=9)).learn(10)
+print(agent.metrics, agent.predict([1, 0, 0]))
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "own_folder", lambda: tmp_path)
+    return tmp_path
+
+
+def counted(calls):
+    return lambda x: calls.append(x.shape) or 2 * x
+
+
+def test_a_second_process_reuses_the_programs_and_mends_damaged_ones(tmp_path):
+    def run(**more):
+        variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+        variables |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} | more
+        done = subprocess.run([sys.executable, "-c", LEARN], env=variables, capture_output=True, check=True)
+        assert b"Error reading" not in done.stderr
+        return done.stdout
+
+    def files(pattern):
+        return {file: file.stat().st_mtime_ns for file in tmp_path.glob(f"quickstudy/compiled/*/{pattern}")}
+
+    plain = run(JAX_ENABLE_COMPILATION_CACHE="false")
+    assert not files("*")
+    assert run() == plain
+    traced, compiled = files("*.trace"), files("*-cache")
+    assert traced and compiled
+
+    damaged = [min(traced), min(compiled)]
+    for file in damaged:
+        file.write_bytes(file.read_bytes()[:100])
+    assert run() == plain
+    assert [file for file, written in files("*.trace").items() if written != traced.get(file)] == damaged[:1]
+    assert not damaged[1].exists()
+
+
+def test_a_function_is_traced_once_for_each_identity_shape_and_configuration(folder):
+    calls, two, three = [], jnp.ones(2), jnp.ones(3)
+    for identity, x in [("a", two), ("a", two), ("b", two), ("a", three), ("b", two)]:
+        assert traces.recalled(counted(calls), (x,), identity)(x).tolist() == [2] * len(x)
+    assert calls == [(2,), (2,), (3,)]
+    with jax.default_matmul_precision("highest"):
+        traces.recalled(counted(calls), (two,), "a")
+    assert len(calls) == 4
+
+
+def test_old_traces_make_room(folder, monkeypatch):
+    monkeypatch.setattr(traces, "MOST_FILES", 2)
+    for identity in range(3):
+        traces.recalled(jnp.negative, (jnp.ones(2),), identity)
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_a_function_that_cannot_be_stored_still_runs(folder, capsys):
+    def talks(x):
+        jax.debug.print("x is {}", x)
+        return x
+
+    assert jax.jit(traces.recalled(talks, (1.0,), "talks"))(1.0).block_until_ready() == 1
+    assert "x is 1.0" in capsys.readouterr().out and not list(folder.iterdir())
+
+
+def test_the_fingerprint_follows_settings_spaces_and_the_code_in_memory(monkeypatch):
+    prints = [fingerprint(qs.SAC(), LEVER_SPEC), fingerprint(qs.SAC(gamma=0.5), LEVER_SPEC)]
+    assert fingerprint(qs.SAC(), LEVER_SPEC) == prints[0]
+    prints += fingerprint(qs.Curious(qs.SAC()), LEVER_SPEC), fingerprint(qs.SAC(), replace(LEVER_SPEC, copies=2))
+    for owner, name, value in [(scaling, "LIMIT", 5.0), (mlp, "normalise", mlp.fan_in_uniform)]:
+        monkeypatch.setattr(owner, name, value)
+        prints.append(fingerprint(qs.SAC(), LEVER_SPEC))
+    assert all(prints) and len(set(prints)) == 6
+
+
+def test_the_users_code_has_no_fingerprint(monkeypatch):
+    @settings
+    class Mine(qs.SAC):
+        pass
+
+    for algorithm in Mine(), qs.Curious(Mine()), qs.MBPO(reward_fn=max):
+        assert fingerprint(algorithm, LEVER_SPEC) is None
+    monkeypatch.setattr(qs.SAC, "cautious", lambda _, twins: twins[0])
+    assert fingerprint(qs.SAC(), LEVER_SPEC) is None
