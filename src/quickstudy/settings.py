@@ -52,7 +52,7 @@ Conv = Annotated[
 ]
 ClipNorm = Annotated[Positive | None, doc("A limit on the gradient's length.")]
 
-Averaging = Annotated[Count, doc("`predict` uses the weights' mean over about this many updates, which wanders less.")]
+Averaging = Annotated[Count, doc("`predict` uses the weights' mean over about this many changes, which wanders less.")]
 Epsilon = Annotated[Share, doc("The first chance of a random action.")]
 FinalEpsilon = Annotated[Share, doc("The chance that it falls to, if it starts above.")]
 Prioritized = Annotated[bool, doc("Replay the surprising rows more often.")]

@@ -43,7 +43,7 @@ class SAC:
     warmup: s.Warmup = BY_SIGHT
     replay_size: s.ReplaySize = BY_SIGHT
     n_step: s.NStep = BY_SIGHT
-    tau: s.Tau = BY_SIGHT
+    tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
     body: s.Body = None
@@ -59,15 +59,16 @@ class SAC:
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
     absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1)
-    _usual: ClassVar[dict[str, Any]] = dict(absent_means, warmup=200, n_step=1, tau=0.02)
     defaults: ClassVar[s.Tables] = {
-        "vector": dict(_usual, hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4, averaging=500),
-        "large vector": dict(
-            hidden=(128, 128), learning_rate=1e-3, batch_size=128, updates_per_step=4, tau=0.02, delay=2,
-            averaging=500, pessimism=0.6, warmup=500, n_step=3,
+        "vector": dict(
+            hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4, warmup=200, n_step=1, delay=1,
+            averaging=500, pessimism=1,
         ),
-        "board": dict(_usual, hidden=(64, 64), learning_rate=1e-3, batch_size=32, updates_per_step=1),
-        "screen": dict(_usual, hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5),
+        "large vector": dict(
+            hidden=(128, 128), learning_rate=1e-3, batch_size=128, warmup=500, n_step=3, delay=2, pessimism=0.6
+        ),
+        "board": dict(learning_rate=1e-3, batch_size=32, updates_per_step=1, averaging=1),
+        "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5, averaging=1),
     }  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
@@ -137,7 +138,7 @@ class SAC:
         return State(policy, learner, state.memory), metrics
 
     def cautious(self, twins: Array) -> Array:
-        """From the twins' mean towards the lesser of them."""
+        """From the twins' mean towards the lesser of them, which is the paper's choice."""
         return self.pessimism * twins.min(axis=0) + (1 - self.pessimism) * twins.mean(axis=0)
 
     def improve(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Policy, Learner, Metrics]:
@@ -146,7 +147,7 @@ class SAC:
         next_key, actor_key = jax.random.split(key)
         temperature = jnp.exp(old.log_temperature)
 
-        # y = r + discount * (min Q'(s', a') - alpha log pi(a'|s')), with a' ~ pi(.|s')
+        # y = r + discount * (Q'(s', a') - alpha log pi(a'|s')), with a' ~ pi(.|s') and Q' the cautious value
         next_action, next_log_density = self.sample(policy.actor, batch.next_observation, next_key)
         next_q = self.cautious(old.target_critics(batch.next_observation, next_action))
         target = batch.reward + batch.discount * (next_q - temperature * next_log_density)
@@ -167,7 +168,7 @@ class SAC:
     def follow(self, policy: Policy, old: Learner, observation: Observation, key: Array) -> tuple[Policy, Learner]:
         """Moves the actor, the temperature and the targets after the critics."""
 
-        # The actor minimises alpha log pi(a|s) - min Q(s, a), with a ~ pi(.|s)
+        # The actor minimises alpha log pi(a|s) - Q(s, a), with a ~ pi(.|s)
         def actor_loss(actor: nets.Network) -> tuple[Array, Array]:
             action, log_density = self.sample(actor, observation, key)
             q = self.cautious(old.critics(observation, action))

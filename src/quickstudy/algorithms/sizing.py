@@ -25,11 +25,11 @@ def require_batch_within_rollout(algorithm: Any) -> None:
         )
 
 
-def sight(spec: Spec) -> str:
-    """What the observation is: a "vector" or a "large vector", a small image such as a "board", or a "screen"."""
-    if not spec.images:
-        return "large vector" if spec.features >= 10 and spec.action_size >= 3 else "vector"
-    return "screen" if any(image.is_screen for image in spec.images) else "board"
+def sights(spec: Spec) -> list[str]:
+    """The tables of defaults that apply, each laid over those before it. A board is a small image."""
+    if spec.images:
+        return ["vector", "screen" if any(image.is_screen for image in spec.images) else "board"]
+    return ["vector", "large vector"] if spec.features >= 10 and spec.action_size >= 3 else ["vector"]
 
 
 def default_replay_size(spec: Spec) -> int:
@@ -40,9 +40,9 @@ def default_replay_size(spec: Spec) -> int:
 
 
 def filled(algorithm: T, spec: Spec, **others: Any) -> T:
-    """The algorithm with each setting that is None taken from its `defaults` for this sight, or from `others`."""
+    """The algorithm with each setting that is None taken from its `defaults` for this task, or from `others`."""
     settings: Any = algorithm
-    table = settings.defaults.get(sight(spec)) or settings.defaults[sight(spec).removeprefix("large ")]
+    table = {name: value for sight in sights(spec) for name, value in settings.defaults.get(sight, {}).items()}
     defaults = {"replay_size": default_replay_size(spec), **table, **others}
     if len(convs := {image.default_conv for image in spec.images}) == 1:
         defaults["conv"] = convs.pop()
