@@ -16,13 +16,15 @@ PEER_PACKAGES = ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "ale-py", "opencv
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"], "1")
 
 
-def arguments(description, names):
+def arguments(description, names, report_only=False):
     """Parses the command line, and pins this process, and so its children, to one core."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("name", choices=names)
     parser.add_argument("--seeds", type=int, help="seeds 0 to this less one")
     parser.add_argument("--core", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="what it holds is not run again")
+    if report_only:
+        parser.add_argument("--report-only", action="store_true", help="print what --out holds, and run nothing")
     parsed = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {parsed.core})
@@ -72,4 +74,4 @@ class Results:
 
 def print_table(header, rows):
     for cells in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, cells)) + " |")
+        print(("| " + " | ".join(map(str, cells)) + " |").replace("  ", " "))

@@ -1,9 +1,8 @@
 """Hybrid actions, bonuses and teams: steps and seconds until a score, or the score that a budget reaches."""
 
-import time
 from functools import partial
 
-from scores import main
+from scores import main, scored
 
 import quickstudy as qs
 from quickstudy.tasks.team_soccer import TeamSoccer
@@ -14,16 +13,12 @@ GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.
 
 
 def until(env, algorithm, measure, target, every, budget, episodes, seed):
-    """Seconds are the CPU's, compilation included and evaluation left out."""
-    started = time.process_time()
     agent, curve = qs.Agent(env, algorithm, seed=seed), []
-    while agent.steps < budget and time.process_time() - started < HOUR and not (curve and curve[-1] >= target):
-        agent.learn(every)
-        paused = time.process_time()
-        curve.append(round(getattr(qs.evaluate(agent, env, episodes), measure), 3))
-        started += time.process_time() - paused
-    result = {"solved": curve[-1] >= target, "steps": agent.steps, measure: curve[-1]}
-    return result | {"seconds": round(time.process_time() - started), "curve": curve}
+    for evaluation, seconds in scored(agent, env, every, budget, episodes):
+        curve.append(round(getattr(evaluation, measure), 3))
+        if curve[-1] >= target or seconds >= HOUR:
+            break
+    return {"solved": curve[-1] >= target, "steps": agent.steps, measure: curve[-1], "seconds": seconds, "curve": curve}
 
 
 def scoring(env, algorithm, target, budget, every=50_000):

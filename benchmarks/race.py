@@ -2,13 +2,11 @@
 
 import sys
 import tempfile
-from collections import defaultdict
 from functools import partial
-from itertools import product
-from operator import itemgetter
-from statistics import geometric_mean, median
+from statistics import median
 
-from harness import PEERS, Results, arguments, in_process, peer_python, print_table
+import standings
+from harness import PEERS, Results, arguments, in_process, peer_python
 from suite import RACES
 
 WARMING_SEED = 999
@@ -28,40 +26,18 @@ def run(task, runner, seed, warm):
     return in_process(python, "runner.py", task, runner, seed, **variables)
 
 
-def fastest_peer(seconds, lean):
-    peers = [runner for runner in seconds if not runner.startswith("ours") and runner.endswith("/lean") == lean]
-    return min(peers, key=seconds.get, default=None)
-
-
-def report(race, results):
-    table, ratios = [], defaultdict(list)
-    for task, runners in race:
-        runs = {runner: rows for runner in runners if (rows := results.rows(task=task, runner=runner))}
-        steps, seconds = (
-            {name: median(run[key] for run in runs[name]) for name in runs} for key in ("steps", "seconds")
-        )
-        peers = {kind: fastest_peer(seconds, kind == "lean") for kind in ("tuned", "lean")}
-        for runner, rows in runs.items():
-            sooner = f"{seconds[peers['tuned']] / seconds[runner]:.1f}" if peers["tuned"] else ""
-            solved = f"{sum(run['solved'] for run in rows)} of {len(rows)}"
-            if runner.endswith("/lasting"):
-                solved += f", {sum(run['lasted'] for run in rows)} lasting"
-            each = ", ".join(f"{run['steps'] / 1000:g}" for run in sorted(rows, key=itemgetter("seed")))
-            table.append([task, runner, solved, f"{steps[runner]:,.0f}", f"{seconds[runner]:.1f}", sooner, each])
-        for (kind, peer), (cache, suffix) in product(peers.items(), {"warm": "", "cold": "/cold"}.items()):
-            if peer and (ours := runners[0] + suffix) in runs:
-                ratios[kind, cache].append((seconds[peer] / seconds[ours], steps[peer] / steps[ours]))
-    print_table(["Task", "Runner", "Solved", "Steps", "Seconds", "Times sooner", "Thousands of steps, by seed"], table)
-    for (kind, cache), pairs in ratios.items():
-        sooner, fewer = map(geometric_mean, zip(*pairs, strict=True))
-        print(f"\n{len(pairs)} tasks, {kind} peers, {cache}: {sooner:.1f} times sooner, {fewer:.1f} times fewer steps.")
+def wants_seed(rows, seed):
+    """Ten seeds where a run takes under a minute, five under five minutes, and otherwise three."""
+    seconds = median(row["seconds"] for row in rows) if rows else 0
+    return seed < (10 if seconds < 60 else 5 if seconds < 300 else 3)
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, RACES)
+    options = arguments(__doc__, RACES, report_only=True)
     results, warm = Results(options.out / "race.jsonl"), set()
-    for seed in range(5 if options.seeds is None else options.seeds):
+    for seed in range(0 if options.report_only else options.seeds or 10):
         for task, runners in RACES[options.name]:
             for runner in runners:
-                results.ensure(partial(run, task, runner, seed, warm), task=task, runner=runner, seed=seed)
-    report(RACES[options.name], results)
+                if options.seeds or wants_seed(results.rows(task=task, runner=runner), seed):
+                    results.ensure(partial(run, task, runner, seed, warm), task=task, runner=runner, seed=seed)
+    standings.REPORTS.get(options.name, standings.against_peers)(RACES[options.name], results)

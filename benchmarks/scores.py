@@ -7,17 +7,29 @@ from statistics import median
 
 import numpy as np
 from harness import Results, arguments, print_table
+from suite import TASKS
 
 import quickstudy as qs
 from quickstudy.runs.folder import Folder
 
 
+def scored(agent, env, every, budget, episodes=20):
+    """Yields an evaluation every so many steps, with the CPU's seconds of learning so far."""
+    seconds = 0.0
+    while agent.steps < budget:
+        started = time.process_time()
+        agent.learn(every)
+        seconds += time.process_time() - started
+        yield qs.evaluate(agent, env, episodes), round(seconds)
+
+
 def until_solved(env, algorithm, threshold, every, budget, seed, again=False):
     """Steps until 20 deterministic episodes average the threshold; with `again`, also the score at twice that."""
-    agent, score = qs.Agent(env, algorithm, seed=seed), -np.inf
-    while agent.steps < budget and score < threshold:
-        score = qs.evaluate(agent.learn(every), env).mean
-    result = {"solved": score >= threshold, "steps": agent.steps, "score": round(score, 1)}
+    agent = qs.Agent(env, algorithm, seed=seed)
+    for evaluation, _ in scored(agent, env, every, budget):
+        if evaluation.mean >= threshold:
+            break
+    result = {"solved": evaluation.mean >= threshold, "steps": agent.steps, "score": round(evaluation.mean, 1)}
     return result | ({"score at twice": round(qs.evaluate(agent.learn(agent.steps), env).mean, 1)} if again else {})
 
 
@@ -44,19 +56,20 @@ def minatar(game, seed):
     return {"score": round(qs.evaluate(policy, env, episodes=100).mean, 1)}
 
 
-def after(env, steps, seed):
-    """Seconds are the CPU's, compilation included. The curve is for looking at; only its end counts."""
-    agent, curve, seconds = qs.Agent(env, seed=seed), [], 0.0
-    for _ in range(5):
-        started = time.process_time()
-        agent.learn(steps // 5)
-        seconds += time.process_time() - started
-        curve.append(round(qs.evaluate(agent, env, episodes=10).mean))
-    return {"score": curve[-1], "seconds": round(seconds), "curve": curve}
+def after(env, steps, seed, algorithm=None):
+    """The curve is for looking at; only its end counts."""
+    evaluations, seconds = zip(*scored(qs.Agent(env, algorithm, seed=seed), env, 20_000, steps, 10), strict=True)
+    curve = [round(evaluation.mean) for evaluation in evaluations]
+    return {"score": curve[-1], "seconds": seconds[-1], "curve": curve}
 
 
-def switched(**settings):
-    return partial(until_solved, "CartPole-v1", qs.DQN(**settings), 475, 1_000, 30_000)
+def changed(settings):
+    return ", ".join(f"{name}={value}" for name, value in settings.items()) or "defaults"
+
+
+def raced(task, algorithm):
+    env, *measure = TASKS[task]
+    return partial(until_solved, env, algorithm, *measure)
 
 
 def option_critic(env, threshold, every, budget, inner="ppo", **more):
@@ -64,6 +77,14 @@ def option_critic(env, threshold, every, budget, inner="ppo", **more):
 
 
 ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Ant"]
+SWITCHES = [
+    {}, dict(double=False), dict(dueling=False), dict(n_step=1), dict(prioritized=True), dict(noisy=True, epsilon=0),
+    dict(distributional=False), dict(averaging=1),
+]  # fmt: skip
+SMALL_PIECES = [{}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1)]
+LARGE_PIECES = [
+    dict(n_step=1), dict(pessimism=1), dict(delay=1), dict(hidden=(64, 64), batch_size=64, learning_rate=3e-3)
+]  # fmt: skip
 
 # name: (seeds, {label: function of the seed})
 SCORES = {
@@ -72,15 +93,14 @@ SCORES = {
     "option-critic-textbook": (5, {"preset": partial(preset, "option-critic-textbook", until=475)}),
     "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
     "mujoco": (3, {name: partial(after, f"{name}-v5", 100_000) for name in ROBOTS}),
-    "switches": (5, {
-        "defaults": switched(),
-        "double=False": switched(double=False),
-        "dueling=False": switched(dueling=False),
-        "n_step=1": switched(n_step=1),
-        "prioritized=True": switched(prioritized=True),
-        "noisy=True, epsilon=0": switched(noisy=True, epsilon=0),
-        "distributional=False": switched(distributional=False),
-        "averaging=1": switched(averaging=1),
+    "switches": (5, {changed(settings): raced("cartpole", qs.DQN(**settings)) for settings in SWITCHES}),
+    "small-pieces": (5, {
+        f"{task}: {changed(settings)}": raced(task, qs.SAC(**settings))
+        for task in ("pendulum", "inverted-pendulum", "reacher") for settings in SMALL_PIECES
+    }),
+    "large-pieces": (3, {
+        changed(settings): partial(after, "Walker2d-v5", 40_000, algorithm=qs.SAC(**settings))
+        for settings in LARGE_PIECES
     }),
     "option-critic": (5, {
         "CartPole-v1": option_critic("CartPole-v1", 475, 1_000, 60_000, again=True),
