@@ -3,11 +3,10 @@
 import dataclasses
 import hashlib
 import inspect
-import marshal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType, NoneType
+from types import CodeType, FunctionType, NoneType
 from typing import Any
 
 import equinox
@@ -43,6 +42,13 @@ def _members(owner: Any) -> Iterator[tuple[str, Any]]:
             yield name, value.fget if isinstance(value, property) else getattr(value, "__func__", value)
 
 
+def _described(code: Any) -> Any:
+    """With a repr that is the same in every process."""
+    if isinstance(code, CodeType):
+        return code.co_code, code.co_names, list(map(_described, code.co_consts))
+    return sorted(map(repr, code)) if isinstance(code, frozenset) else code
+
+
 def _patched_in(function: FunctionType) -> bool:
     home = function.__globals__.get("__name__", "")
     return home in sys.modules and home.partition(".")[0] not in KNOWN
@@ -57,7 +63,7 @@ def fingerprint(algorithm: Algorithm, spec: Spec) -> str | None:
     constants = [(name, value) for name, value in members if isinstance(value, PLAIN) and not name.startswith("__")]
     parts = [
         repr((algorithm, spec, constants, [library.__version__ for library in LIBRARIES])).encode(),
-        marshal.dumps([function.__code__ for function in functions], 2),  # later versions hold reference counts
+        repr([_described(function.__code__) for function in functions]).encode(),
         *(file.read_bytes() for file in sorted(PACKAGE.rglob("*.py"))),
     ]
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
