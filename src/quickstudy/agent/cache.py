@@ -40,10 +40,11 @@ def own_folder() -> Path | None:
 
 def _hastily(lowered: Any) -> Any:
     """In the least time and memory. XLA's options come and go, so doing without them is no fault."""
-    try:
-        return lowered.compile({"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False})
-    except jax.errors.JaxRuntimeError:
-        return lowered.compile()
+    unoptimised = {"xla_backend_optimization_level": 0}
+    for options in unoptimised | {"xla_cpu_use_fusion_emitters": False}, unoptimised:
+        with suppress(jax.errors.JaxRuntimeError):
+            return lowered.compile(options)
+    return lowered.compile()
 
 
 def compiled(function: Any, *arguments: Any, runs_once: bool = False) -> Any:
