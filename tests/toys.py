@@ -16,7 +16,16 @@ OFF_POLICY = dict(SMALL, warmup=20, replay_size=2_000, learning_rate=3e-3, updat
 ON_POLICY = dict(SMALL, rollout=64, learning_rate=3e-3, epochs=4)
 ALGORITHMS = {
     "sac": qs.SAC(**OFF_POLICY),
-    "mbpo": qs.MBPO(**OFF_POLICY, model_hidden=(32,), members=3, elites=2, rollouts=100, holdout_rows=32),
+    "mbpo": qs.MBPO(
+        **OFF_POLICY,
+        model_hidden=(32,),
+        members=3,
+        elites=2,
+        rollouts=100,
+        holdout_rows=32,
+        rollout_length=3,
+        real_share=0.5,
+    ),
     "td3": qs.TD3(**OFF_POLICY),
     "dqn": qs.DQN(**OFF_POLICY, epsilon_steps=200),
     "ppo": qs.PPO(**ON_POLICY),

@@ -97,6 +97,16 @@ def test_a_model_that_cannot_predict_is_not_trusted():
     assert make("mbpo", Drift).learn(300).metrics["model_trust"] > 0.8
 
 
+def test_a_reward_that_cannot_be_predicted_is_enough_to_lose_trust():
+    class Lottery(Drift):
+        def respond(self, action):
+            observation, _, *flags = super().respond(action)
+            return observation, self.np_random.normal(), *flags
+
+    metrics = make("mbpo", Lottery).learn(300).metrics
+    assert metrics["model_error"] < SMALL.max_model_error and metrics["model_trust"] == 0
+
+
 def test_the_model_standardises_its_inputs_even_when_the_policy_does_not():
     mbpo, state = started(replace(SMALL, auto_scale=False), LEVER_SPEC)
     state = mbpo.observe(state, steps(np.arange(20), vectors=[[1e5 + 10 * t, t * t] for t in range(21)]))
@@ -160,4 +170,4 @@ def test_a_batch_mixes_real_and_imagined_rows(trust, imagined_rows):
 
 
 def test_the_defaults_swing_the_pendulum_up():
-    assert qs.evaluate(qs.Agent("Pendulum-v1", "mbpo", seed=50).learn(2_000), "Pendulum-v1").mean > -200
+    assert qs.evaluate(qs.Agent("Pendulum-v1", "mbpo", seed=50).learn(1_000), "Pendulum-v1").mean > -200

@@ -32,7 +32,7 @@ class Memory(NamedTuple):
 class MBPO(sac.SAC):
     """Model-Based Policy Optimisation, for continuous actions."""
 
-    real_share: Annotated[s.Share, doc("The share of each batch that is real.")] = 0.5
+    real_share: Annotated[s.Share, doc("The share of each batch that is real.")] = 0.1
     members: Annotated[int, Meta(ge=1, le=100), doc("Networks in the model's ensemble.")] = 4
     elites: Annotated[s.Count, doc("How many of the best members imagine.")] = 3
     model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = (64, 64)
@@ -48,10 +48,10 @@ class MBPO(sac.SAC):
     holdout_share: Annotated[float, Meta(ge=0.001, le=0.5), doc("The share of rows never trained on.")] = 0.1
     holdout_rows: Annotated[s.Count, doc("The most held-out rows that are scored.")] = 256
     max_model_error: Annotated[
-        s.Positive | None, doc("Imagined rows fade out as the holdout error nears this share of the variance.")
+        s.Positive | None, doc("Imagined rows fade out as the state's or the reward's holdout error nears this.")
     ] = 0.5
-    rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = 1_000
-    rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = 3
+    rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = 2_000
+    rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = 5
     final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
     rollout_growth: Annotated[tuple[s.Natural, s.Natural], doc("The steps between which it grows.")] = (20_000, 100_000)
     rollouts_kept: Annotated[s.Count, doc("How many fits' rollouts are kept.")] = 1
@@ -59,7 +59,8 @@ class MBPO(sac.SAC):
     termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
 
     defaults: ClassVar[s.Tables] = {
-        sight: dict(sac.SAC.defaults[sight], updates_per_step=8) for sight in ("vector", "large vector")
+        "vector": dict(sac.SAC.defaults["vector"], updates_per_step=20),
+        "large vector": dict(sac.SAC.defaults["large vector"], updates_per_step=8),
     }
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
@@ -129,7 +130,8 @@ class MBPO(sac.SAC):
         # Errors are shares of each target's variance: 0 is perfect, and 1 is no better than its mean.
         *by_feature, of_reward, of_termination = errors
         error = errors[: -2 if self.reward_fn else -1].mean()
-        trust = jnp.float32(1) if self.max_model_error is None else jnp.clip(1 - error / self.max_model_error, 0, 1)
+        worst = error if self.reward_fn else jnp.maximum(error, of_reward)  # true states with wrong rewards mislead
+        trust = jnp.float32(1) if self.max_model_error is None else jnp.clip(1 - worst / self.max_model_error, 0, 1)
         metrics = {"model_error": error, "model_trust": trust, "model_epochs": epochs}
         metrics |= {"model_error_reward": of_reward, "model_error_termination": of_termination}
         metrics |= {f"model_error_obs_{index}": value for index, value in enumerate(by_feature)}
