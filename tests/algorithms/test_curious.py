@@ -27,7 +27,7 @@ class Scaled(Drift):
 
 @pytest.mark.parametrize(("name", "algorithm"), [("dqn", CURIOUS_DQN), ("paddpg", CURIOUS_PADDPG)])
 def test_the_error_is_low_where_the_agent_has_been_and_high_elsewhere(name, algorithm):
-    agent = qs.Agent(Drift(actions_for(name)), algorithm).learn(1_000)
+    agent = qs.Agent(Drift(actions_for(name)), replace(algorithm, bonus_scale=1)).learn(1_000)  # rewards are frequent
     learner, seen = agent.state.learner, agent.state.memory.seen.read(np.arange(100), gamma=1)
     far = Batch(sight([4, 7]), seen.action[:1], seen.reward[:1], seen.discount[:1], sight([-4, 7]))
     errors = jax.jit(lambda batch: learner.model.errors(batch.scaled(learner.scaler)).mean())
