@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -101,5 +102,6 @@ def test_the_users_code_has_no_fingerprint(monkeypatch):
 
     for algorithm in Mine(), qs.Curious(Mine()), qs.MBPO(reward_fn=max):
         assert fingerprint(algorithm, LEVER_SPEC) is None
-    monkeypatch.setattr(qs.SAC, "cautious", lambda _, twins: twins[0])
-    assert fingerprint(qs.SAC(), LEVER_SPEC) is None
+    for wrap in lambda function: function, partial, jax.jit, staticmethod, property:
+        monkeypatch.setattr(qs.SAC, "cautious", wrap(lambda twins: twins[0]))
+        assert fingerprint(qs.SAC(), LEVER_SPEC) is None

@@ -103,7 +103,8 @@ def test_a_reward_that_cannot_be_predicted_is_enough_to_lose_trust():
             observation, _, *flags = super().respond(action)
             return observation, self.np_random.normal(), *flags
 
-    metrics = make("mbpo", Lottery).learn(300).metrics
+    with pytest.warns(match="goes unused.*set reward_fn"):
+        metrics = make("mbpo", Lottery).learn(1_000).metrics
     assert metrics["model_error"] < SMALL.max_model_error and metrics["model_trust"] == 0
 
 

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, NoneType
 from typing import Any
@@ -33,13 +34,21 @@ def _built_in(value: Any) -> bool:
     return isinstance(value, PLAIN)
 
 
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, property):
+        return value.fget
+    if isinstance(value, partial):
+        return _unwrapped(value.func)
+    return value if isinstance(value, FunctionType) else getattr(value, "__wrapped__", value)  # as of jit, classmethod
+
+
 def _members(owner: Any) -> Iterator[tuple[str, Any]]:
     """Of a module and the classes that it defines, as they are in memory: perhaps patched, or older than their file."""
     for name, value in vars(owner).items():
         if inspect.isclass(value) and value.__module__ == owner.__name__:
             yield from _members(value)
         else:
-            yield name, value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+            yield name, _unwrapped(value)
 
 
 def _described(code: Any) -> Any:
