@@ -10,12 +10,15 @@ TASKS = {
     "cartpole": ("CartPole-v1", 475, 1_000, 60_000),
     "acrobot": ("Acrobot-v1", -100, 2_000, 60_000),
     "lander": ("LunarLander-v3", 200, 5_000, 150_000),
+    "double-pendulum": ("InvertedDoublePendulum-v5", 9_100, 1_000, 50_000),
+    "pusher": ("Pusher-v5", -40, 2_000, 50_000),
 }
 
 # name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /busy (as many updates as MBPO
 # makes) or /lasting (goes on to five times the steps that solved it). The first of a row stands for us.
 CONTINUOUS = ["pendulum", "inverted-pendulum", "reacher", "lander-continuous"]
 DISCRETE = ["cartpole", "acrobot", "lander"]
+HELD_OUT = ["double-pendulum", "pusher"]  # never tune on these
 RACES = {
     "sac": [("pendulum", ["ours/sac", "ours/sac/cold", "ours/mbpo", "sbx/sac/lean", "sbx/sac", "sb3/sac"])],
     "td3": [("pendulum", ["ours/td3", "ours/td3/cold", "sb3/td3"])],
@@ -28,6 +31,7 @@ RACES = {
         ),
         *((task, ["ours/dqn", "ours/dqn/cold", "sbx/dqn", "sb3/dqn"]) for task in DISCRETE),
     ],
+    "held-out": [(task, ["ours/sac", "ours/sac/cold", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
     "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in CONTINUOUS],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
