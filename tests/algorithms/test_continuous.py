@@ -1,6 +1,7 @@
 """SAC and TD3, and what they share with MBPO."""
 
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import jax
@@ -30,6 +31,8 @@ import quickstudy as qs
 from quickstudy.core import Spec
 
 LOPSIDED = spaces.Box(np.array([5, -0.01, 2]), np.array([35, 0.03, 2]), dtype=np.float64)
+
+LARGE_SPEC = Spec((True,) * 17, low=(-1.0,) * 6, high=(1.0,) * 6)
 
 
 @pytest.mark.parametrize("name", [*CONTINUOUS, "ppo"])
@@ -118,8 +121,7 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 @pytest.mark.parametrize("recipe", ["textbook", "paper"])
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
 def test_a_recipe_is_the_published_algorithm_at_any_size(cls, recipe):
-    large = Spec((True,) * 17, low=(-1.0,) * 6, high=(1.0,) * 6)
-    small, sized = (cls(**cls.recipes[recipe]).resolve(spec) for spec in (LEVER_SPEC, large))
+    small, sized = (cls(**cls.recipes[recipe]).resolve(spec) for spec in (LEVER_SPEC, LARGE_SPEC))
     assert replace(small, target_entropy=-6) == sized
     assert (sized.delay, sized.averaging, sized.pessimism, sized.n_step) == (1, 1, 1, 1)
 
@@ -167,3 +169,14 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
     action = np.tanh(state.learner.target_actor(after))
     targets = [3 + 0.5 * state.learner.target_critics(after, action + shift).min() for shift in (-0.25, 0.25)]
     assert min(abs(metrics["q"] - target) for target in targets) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("settings", "ending", "first_return"),
+    [({}, "terminated", 3), ({}, "truncated", 1), ({"n_step": 2}, "truncated", 2)],
+)
+def test_long_returns_wait_for_a_termination_unless_asked_for(settings, ending, first_return):
+    sac, state = started(qs.SAC(replay_size=20, **settings), LARGE_SPEC)
+    chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
+    state = sac.observe(sac.observe(state, chunk(**{ending: [3]})), chunk())
+    assert state.memory.read(np.array([4]), 1, sac.n_step).reward == approx([first_return])

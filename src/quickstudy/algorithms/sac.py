@@ -43,6 +43,9 @@ class SAC:
     warmup: s.Warmup = BY_SIGHT
     replay_size: s.ReplaySize = BY_SIGHT
     n_step: s.NStep = BY_SIGHT
+    n_step_if_terminal: Annotated[
+        bool | None, doc("Returns span one step until an episode terminates. None: yes, unless you set `n_step`.")
+    ] = None
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
@@ -58,7 +61,7 @@ class SAC:
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
-    absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1)
+    absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1, n_step_if_terminal=False)
     defaults: ClassVar[s.Tables] = {
         "vector": dict(
             hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4, warmup=200, n_step=1, delay=1,
@@ -86,7 +89,7 @@ class SAC:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        return filled(self, spec, target_entropy=-spec.action_size)
+        return filled(self, spec, target_entropy=-spec.action_size, n_step_if_terminal=self.n_step is None)
 
     def plan(self, spec: Spec) -> Plan:
         return Plan((Phase(self.update, self.updates_per_step, self.warmup),), self.train_every, self.warmup)
@@ -129,7 +132,9 @@ class SAC:
     def observe(self, state: State, steps: Steps) -> State:
         steps = steps._replace(reward=self.shaped(steps.reward))
         policy = state.policy._replace(scaler=state.policy.scaler.update(steps))
-        return State(policy, state.learner, state.memory.add(steps))
+        # Long returns spread the news of a fall. Where nothing falls, they only add the noise of old actions.
+        replay = state.memory.add(steps, link_if_terminal=self.n_step > 1 and bool(self.n_step_if_terminal))
+        return State(policy, state.learner, replay)
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         batch_key, key = jax.random.split(key)

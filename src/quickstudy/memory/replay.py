@@ -78,14 +78,17 @@ class Replay(eqx.Module):
         """Position 0 is the oldest live row."""
         return (self.cursor - self.size + position) % self.capacity
 
-    def add(self, steps: Steps) -> Self:
+    def add(self, steps: Steps, *, link_if_terminal: bool = False) -> Self:
+        """With `link_if_terminal`, the new rows are linked only if the ring holds a termination."""
         count, capacity = len(steps.reward), self.capacity
         slots = (self.cursor + jnp.arange(count)) % capacity
         now, then = steps.observation, steps.next_observation
         new = Rows(
             now.vector, now.mask, steps.action, steps.reward, then.vector, then.mask, steps.terminated, steps.carry
         )
+        rows = jax.tree.map(lambda column, values: column.at[slots].set(values), self.rows, new)
 
+        links = steps.follows * rows.terminated.any() if link_if_terminal else steps.follows
         predecessor_survives = steps.follows + jnp.arange(count)[::-1] < capacity
         predecessors = jnp.where(
             (steps.follows > 0) & predecessor_survives, (slots - steps.follows) % capacity, capacity
@@ -93,9 +96,9 @@ class Replay(eqx.Module):
         images = zip(self.frames, now.images, then.images, strict=True)
         return replace(
             self,
-            rows=jax.tree.map(lambda column, values: column.at[slots].set(values), self.rows, new),
+            rows=rows,
             frames=tuple(frames.add(slots, steps.follows, image, after) for frames, image, after in images),
-            ahead=self.ahead.at[slots].set(0).at[predecessors].set(steps.follows, mode="drop"),
+            ahead=self.ahead.at[slots].set(0).at[predecessors].set(links, mode="drop"),
             cursor=(self.cursor + count) % capacity,
             size=jnp.minimum(self.size + count, capacity),
         )._without_expired()
