@@ -73,7 +73,10 @@ def run(task, runner, seed, briefly):
         import quickstudy as qs
 
         if variant == ["busy"]:
-            algorithm = qs.SAC(updates_per_step=qs.MBPO.defaults["vector"]["updates_per_step"])
+            from quickstudy.envs.codec import Codec
+
+            spec = Codec(env.observation_space, env.action_space).spec(1)
+            algorithm = qs.SAC(updates_per_step=qs.MBPO().resolve(spec).updates_per_step)
         agent = qs.Agent(env, algorithm, seed=seed)
         while env.steps < budget and not judge.check(agent.learn(every)):
             pass

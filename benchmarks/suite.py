@@ -32,7 +32,7 @@ RACES = {
         *((task, ["ours/dqn", "ours/dqn/cold", "sbx/dqn", "sb3/dqn"]) for task in DISCRETE),
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
-    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in CONTINUOUS],
+    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in CONTINUOUS + HELD_OUT],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
     ],
