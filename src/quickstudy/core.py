@@ -142,6 +142,7 @@ class Plan(NamedTuple):
     chunk: int  # steps are handed over, and phases run, each time that this many have gathered
     warmup: int = 0  # steps taken with uniformly random actions
     carry: int = 0  # how many numbers `act` remembers within an episode
+    warmup_episodes: int = 0  # random actions go on until this many episodes are over, for ten warm-ups at most
 
 
 @runtime_checkable

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import minari
 import numpy as np
@@ -241,3 +242,17 @@ def test_a_controller_saturates_in_a_hybrid_action_too():
     assert actions.encode((1, [1.2]), clip=True).tolist() == [-1, 1, 1]
     with pytest.raises(qs.Error, match="outside"):
         actions.encode((2, [0]), clip=True)
+
+
+@pytest.mark.parametrize(
+    ("warmup", "episodes", "copies", "logged", "driven"),
+    [(20, 1, 1, 0, 20), (20, 3, 1, 0, 30), (20, 3, 2, 0, 40), (4, 100, 1, 0, 40), (20, 3, 1, 1, 10)],
+)
+def test_a_warmup_goes_on_for_its_episodes_unless_logs_came_first(warmup, episodes, copies, logged, driven, tmp_path):
+    sac, env = replace(SAC, warmup=warmup, warmup_episodes=episodes), qs.Environment(Drift, in_process=True)
+    agent = qs.Agent(env, sac, controller=lambda _: [0.125], copies=copies)
+    if logged:
+        agent.prefill(written(tmp_path / "log.csv", played(episodes=logged)))
+    actions = np.ravel(agent.learn(50).state.memory.rows.action[10 * logged :][:50])
+    assert (actions == 0.125).tolist() == [True] * driven + [False] * (50 - driven)
+    assert agent.state.learner.actor_optimiser.count == 1 + 2 * (50 + 10 * logged - warmup)

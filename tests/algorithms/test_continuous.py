@@ -180,3 +180,9 @@ def test_long_returns_wait_for_a_termination_unless_asked_for(settings, ending, 
     chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
     state = sac.observe(sac.observe(state, chunk(**{ending: [3]})), chunk())
     assert state.memory.read(np.array([4]), 1, sac.n_step).reward == approx([first_return])
+
+
+@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
+def test_only_a_default_warmup_on_a_large_task_waits_for_episodes(cls):
+    cases = [(cls(), LARGE_SPEC), (cls(), LEVER_SPEC), (cls(warmup=500), LARGE_SPEC)]
+    assert [algorithm.resolve(spec).plan(spec).warmup_episodes for algorithm, spec in cases] == [5, 0, 0]

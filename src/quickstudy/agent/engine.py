@@ -20,6 +20,7 @@ from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State,
 from quickstudy.errors import Diverged
 
 BLOCK_BYTES = 2**20  # of prefilled steps, in one call
+MOST_WARMUPS = 10  # that `warmup_episodes` may take, since an episode need never end
 
 
 @dataclass
@@ -92,7 +93,10 @@ class Engine:
 
     @property
     def warmup_left(self) -> int:
-        return max(0, self.plan.warmup - self.counters.steps - self.counters.head_start)
+        counters, plan = self.counters, self.plan
+        episodes_over = max(0, counters.episodes - self.spec.copies)
+        stretch = MOST_WARMUPS if episodes_over < plan.warmup_episodes and not counters.head_start else 1
+        return max(0, stretch * plan.warmup - counters.steps - counters.head_start)
 
     def _policy(self) -> list[Any]:
         self._join()

@@ -102,7 +102,7 @@ class MBPO(sac.SAC):
             Phase(partial(self.imagine, spec), 1 / self.refit_every, first_fit),
             Phase(self.update, self.updates_per_step, self.warmup),
         )
-        return Plan(phases, self.train_every, self.warmup)
+        return super().plan(spec)._replace(phases=phases)
 
     def init(self, spec: Spec, key: Array) -> State:
         sac_key, model_key = jax.random.split(key)

@@ -41,6 +41,9 @@ class SAC:
     updates_per_step: s.UpdatesPerStep = BY_SIGHT
     train_every: s.TrainEvery = 5
     warmup: s.Warmup = BY_SIGHT
+    warmup_episodes: Annotated[
+        s.Natural, doc("Actions stay random for this many episodes, up to ten warm-ups. 0 if you set `warmup`.")
+    ] = BY_SIGHT
     replay_size: s.ReplaySize = BY_SIGHT
     n_step: s.NStep = BY_SIGHT
     n_step_if_terminal: Annotated[
@@ -61,14 +64,17 @@ class SAC:
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
-    absent_means: ClassVar[dict[str, Any]] = dict(delay=1, averaging=1, pessimism=1, n_step_if_terminal=False)
+    absent_means: ClassVar[dict[str, Any]] = dict(
+        delay=1, averaging=1, pessimism=1, n_step_if_terminal=False, warmup_episodes=0
+    )
     defaults: ClassVar[s.Tables] = {
         "vector": dict(
             hidden=(64, 64), learning_rate=3e-3, batch_size=64, updates_per_step=4, warmup=200, n_step=1, delay=1,
-            averaging=500, pessimism=1,
+            averaging=500, pessimism=1, warmup_episodes=0,
         ),
         "large vector": dict(
-            hidden=(128, 128), learning_rate=1e-3, batch_size=128, warmup=500, n_step=3, delay=2, pessimism=0.6
+            hidden=(128, 128), learning_rate=1e-3, batch_size=128, warmup=500, n_step=3, delay=2, pessimism=0.6,
+            warmup_episodes=5,
         ),
         "board": dict(learning_rate=1e-3, batch_size=32, updates_per_step=1, averaging=1),
         "screen": dict(hidden=(128, 128), learning_rate=3e-4, batch_size=32, updates_per_step=0.5, averaging=1),
@@ -89,10 +95,12 @@ class SAC:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        return filled(self, spec, target_entropy=-spec.action_size, n_step_if_terminal=self.n_step is None)
+        exact = {} if self.warmup is None else {"warmup_episodes": 0}
+        return filled(self, spec, target_entropy=-spec.action_size, n_step_if_terminal=self.n_step is None, **exact)
 
     def plan(self, spec: Spec) -> Plan:
-        return Plan((Phase(self.update, self.updates_per_step, self.warmup),), self.train_every, self.warmup)
+        phase = Phase(self.update, self.updates_per_step, self.warmup)
+        return Plan((phase,), self.train_every, self.warmup, warmup_episodes=self.warmup_episodes)
 
     def init(self, spec: Spec, key: Array) -> State:
         keys = jax.random.split(key, 4)
