@@ -97,6 +97,19 @@ def test_a_model_that_cannot_predict_is_not_trusted():
     assert make("mbpo", Drift).learn(300).metrics["model_trust"] > 0.8
 
 
+@pytest.mark.parametrize(("terminates", "caution"), [(False, 1), (True, 5)])
+def test_the_same_error_costs_more_trust_where_episodes_terminate(terminates, caution):
+    class Ending(Drift):
+        def respond(self, action):
+            observation, reward, _, ended = super().respond(action)
+            return observation, reward + self.np_random.normal(0, 0.05), ended and terminates, ended
+
+    metrics = make("mbpo", Ending).learn(300).metrics
+    worst = max(metrics["model_error"], metrics["model_error_reward"])
+    assert 0.01 < worst < 0.1
+    assert metrics["model_trust"] == approx(1 - caution * worst / SMALL.max_model_error)
+
+
 def test_a_reward_that_cannot_be_predicted_is_enough_to_lose_trust():
     class Lottery(Drift):
         def respond(self, action):
