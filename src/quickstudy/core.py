@@ -135,6 +135,9 @@ class Phase(NamedTuple):
     per_episode: bool = False  # count finished episodes instead of steps
 
 
+MOST_WARMUPS = 10  # that `warmup_episodes` may take, since an episode need never end
+
+
 class Plan(NamedTuple):
     """When an algorithm does what."""
 
@@ -142,7 +145,7 @@ class Plan(NamedTuple):
     chunk: int  # steps are handed over, and phases run, each time that this many have gathered
     warmup: int = 0  # steps taken with uniformly random actions
     carry: int = 0  # how many numbers `act` remembers within an episode
-    warmup_episodes: int = 0  # random actions go on until this many episodes are over, for ten warm-ups at most
+    warmup_episodes: int = 0  # random actions go on until this many episodes are over, within MOST_WARMUPS
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from toys import ALGORITHMS, HERE, LEVER_SPEC, Drift, Toy, make
 
+from quickstudy import MBPO
 from quickstudy.agent.symptoms import Symptoms
 
 SAC = ALGORITHMS["sac"]
@@ -68,3 +69,21 @@ def test_a_critic_beyond_what_the_rewards_can_add_up_to(scaled, metrics, count):
         symptoms.note([0], reward, False)
     messages = said(lambda: [symptoms.warn(metrics) for _ in range(2)])
     assert len(messages) == count and all("critic is diverging" in text for text in messages)
+
+
+@pytest.mark.parametrize(
+    ("trust", "of_reward", "reward_fn", "cause"),
+    [
+        (0.2, 0.3, None, None),
+        (0, 0.01, None, "20% of the state's"),
+        (0, 0.3, None, "30% of the reward's"),
+        (0, 0.3, max, "20% of the state's"),
+    ],
+)
+def test_a_model_that_is_not_trusted_is_reported_with_the_error_at_fault(trust, of_reward, reward_fn, cause):
+    symptoms = Symptoms(MBPO(reward_fn=reward_fn), LEVER_SPEC)
+    for reward in range(1_000):
+        symptoms.note([0], reward, False)
+    metrics = {"model_trust": trust, "model_error": 0.2, "model_error_reward": of_reward}
+    messages = said(lambda: symptoms.warn(metrics))
+    assert [f"goes unused: it misses {cause}" in text for text in messages] == [True] * bool(cause)

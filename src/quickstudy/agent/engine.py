@@ -16,11 +16,10 @@ from quickstudy.agent.pending import blank_steps, padded, rows_of, write_row
 from quickstudy.agent.programs import programs_for
 from quickstudy.agent.seeds import Stream
 from quickstudy.agent.trees import named_leaves, restored_leaves, without_blank_tail
-from quickstudy.core import Algorithm, Metrics, Observation, Phase, Spec, State, Steps
+from quickstudy.core import MOST_WARMUPS, Algorithm, Metrics, Observation, Phase, Spec, State, Steps
 from quickstudy.errors import Diverged
 
 BLOCK_BYTES = 2**20  # of prefilled steps, in one call
-MOST_WARMUPS = 10  # that `warmup_episodes` may take, since an episode need never end
 
 
 @dataclass
@@ -94,6 +93,7 @@ class Engine:
     @property
     def warmup_left(self) -> int:
         counters, plan = self.counters, self.plan
+        # Not `endings`, which starts again when the replay is dropped, and would bring back the random actions.
         episodes_over = max(0, counters.episodes - self.spec.copies)
         stretch = MOST_WARMUPS if episodes_over < plan.warmup_episodes and not counters.head_start else 1
         return max(0, stretch * plan.warmup - counters.steps - counters.head_start)

@@ -85,8 +85,10 @@ class Symptoms:
                 f"The model predicts badly: it misses {metrics['model_error']:.0%} of the variance, most of all in "
                 f"{worst or 'its targets'}. If the plant has hidden state, set history. If it is noisy, use sac."
             )
-        elif metrics.get("model_trust") == 0 and (missed := metrics.get("model_error_reward", 0)) > POOR_MODEL:
-            yield (
-                f"The model goes unused: it misses {missed:.0%} of the reward's variance. "
-                "If you know the reward, set reward_fn. Otherwise sac does as well, and faster."
-            )
+        elif metrics.get("model_trust") == 0:
+            of_state = metrics.get("model_error", 0)
+            of_reward = 0 if getattr(self.algorithm, "reward_fn", None) else metrics.get("model_error_reward", 0)
+            cause = f"{of_state:.0%} of the state's variance."
+            if of_reward > of_state:
+                cause = f"{of_reward:.0%} of the reward's variance. If you know the reward, set reward_fn."
+            yield f"The model goes unused: it misses {cause} While that lasts, sac does as well, and faster."

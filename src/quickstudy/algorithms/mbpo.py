@@ -50,7 +50,7 @@ class MBPO(sac.SAC):
     max_model_error: Annotated[
         s.Positive | None, doc("Imagined rows fade out as the state's or the reward's holdout error nears this.")
     ] = 0.5
-    terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` once an episode has terminated.")] = 5.0
+    terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` while replay holds a termination.")] = 5.0
     rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = 2_000
     rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = 5
     final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
@@ -134,7 +134,7 @@ class MBPO(sac.SAC):
         error = errors[: -2 if self.reward_fn else -1].mean()
         worst = error if self.reward_fn else jnp.maximum(error, of_reward)  # true states with wrong rewards mislead
         # Where a plant can fall, a small error decides whether it does.
-        worst *= jnp.where(state.memory.real.rows.terminated.any(), self.terminal_caution, 1)
+        worst *= jnp.where(state.memory.real.holds_termination, self.terminal_caution, 1)
         trust = jnp.float32(1) if self.max_model_error is None else jnp.clip(1 - worst / self.max_model_error, 0, 1)
         metrics = {"model_error": error, "model_trust": trust, "model_epochs": epochs}
         metrics |= {"model_error_reward": of_reward, "model_error_termination": of_termination}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from quickstudy import settings as s
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import filled, require
-from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.core import MOST_WARMUPS, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.settings import BY_SIGHT, doc, settings
 
 
@@ -42,12 +42,12 @@ class SAC:
     train_every: s.TrainEvery = 5
     warmup: s.Warmup = BY_SIGHT
     warmup_episodes: Annotated[
-        s.Natural, doc("Actions stay random for this many episodes, up to ten warm-ups. 0 if you set `warmup`.")
+        s.Natural, doc(f"Episodes of random actions, up to {MOST_WARMUPS} warm-ups long. 0 if you set `warmup`.")
     ] = BY_SIGHT
     replay_size: s.ReplaySize = BY_SIGHT
     n_step: s.NStep = BY_SIGHT
     n_step_if_terminal: Annotated[
-        bool | None, doc("Returns span one step until an episode terminates. None: yes, unless you set `n_step`.")
+        bool | None, doc("Returns span one step unless replay holds a termination. None: yes, unless `n_step` is set.")
     ] = None
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True

@@ -74,6 +74,10 @@ class Replay(eqx.Module):
     def capacity(self) -> int:
         return len(self.ahead)
 
+    @property
+    def holds_termination(self) -> Array:
+        return self.rows.terminated.any()
+
     def slot(self, position: Array) -> Array:
         """Position 0 is the oldest live row."""
         return (self.cursor - self.size + position) % self.capacity
@@ -86,17 +90,16 @@ class Replay(eqx.Module):
         new = Rows(
             now.vector, now.mask, steps.action, steps.reward, then.vector, then.mask, steps.terminated, steps.carry
         )
-        rows = jax.tree.map(lambda column, values: column.at[slots].set(values), self.rows, new)
+        written = replace(self, rows=jax.tree.map(lambda column, values: column.at[slots].set(values), self.rows, new))
 
-        links = steps.follows * rows.terminated.any() if link_if_terminal else steps.follows
+        links = steps.follows * written.holds_termination if link_if_terminal else steps.follows
         predecessor_survives = steps.follows + jnp.arange(count)[::-1] < capacity
         predecessors = jnp.where(
             (steps.follows > 0) & predecessor_survives, (slots - steps.follows) % capacity, capacity
         )
         images = zip(self.frames, now.images, then.images, strict=True)
         return replace(
-            self,
-            rows=rows,
+            written,
             frames=tuple(frames.add(slots, steps.follows, image, after) for frames, image, after in images),
             ahead=self.ahead.at[slots].set(0).at[predecessors].set(links, mode="drop"),
             cursor=(self.cursor + count) % capacity,
