@@ -93,6 +93,7 @@ SCORES = {
     "option-critic-textbook": (5, {"preset": partial(preset, "option-critic-textbook", until=475)}),
     "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
     "mujoco": (3, {name: partial(after, f"{name}-v5", 100_000) for name in ROBOTS}),
+    "mujoco-mbpo": (3, {"HalfCheetah": partial(after, "HalfCheetah-v5", 100_000, algorithm=qs.MBPO())}),
     "switches": (5, {changed(settings): raced("cartpole", qs.DQN(**settings)) for settings in SWITCHES}),
     "small-pieces": (5, {
         f"{task}: {changed(settings)}": raced(task, qs.SAC(**settings))

@@ -12,6 +12,7 @@ TASKS = {
     "lander": ("LunarLander-v3", 200, 5_000, 150_000),
     "double-pendulum": ("InvertedDoublePendulum-v5", 9_100, 1_000, 50_000),
     "pusher": ("Pusher-v5", -40, 2_000, 50_000),
+    "half-cheetah": ("HalfCheetah-v5", 4_800, 5_000, 100_000),
 }
 
 # name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /busy (as many updates as MBPO
@@ -32,7 +33,7 @@ RACES = {
         *((task, ["ours/dqn", "ours/dqn/cold", "sbx/dqn", "sb3/dqn"]) for task in DISCRETE),
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
-    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in CONTINUOUS + HELD_OUT],
+    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in [*CONTINUOUS, *HELD_OUT, "half-cheetah"]],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
     ],

@@ -186,3 +186,12 @@ def test_long_returns_wait_for_a_termination_unless_asked_for(settings, ending, 
 def test_only_a_default_warmup_on_a_large_task_waits_for_episodes(cls):
     cases = [(cls(), LARGE_SPEC), (cls(), LEVER_SPEC), (cls(warmup=500), LARGE_SPEC)]
     assert [algorithm.resolve(spec).plan(spec).warmup_episodes for algorithm, spec in cases] == [5, 0, 0]
+
+
+def test_the_model_grows_with_the_task_unless_its_size_is_set():
+    def weights(mbpo):
+        _, state = started(replace(mbpo, replay_size=100), LARGE_SPEC)
+        return sum(leaf.size for leaf in jax.tree.leaves(state.learner.model.members))
+
+    small = qs.MBPO().resolve(LEVER_SPEC).model_hidden
+    assert weights(qs.MBPO()) > 2 * weights(qs.MBPO(model_hidden=small))

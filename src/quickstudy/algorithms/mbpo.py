@@ -12,7 +12,7 @@ from quickstudy.algorithms import sac
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, models, nets
 from quickstudy.core import Array, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.errors import Error
-from quickstudy.settings import doc, settings
+from quickstudy.settings import BY_SIGHT, doc, settings
 
 
 class Learner(NamedTuple):
@@ -35,12 +35,12 @@ class MBPO(sac.SAC):
     real_share: Annotated[s.Share, doc("The share of each batch that is real.")] = 0.1
     members: Annotated[int, Meta(ge=1, le=100), doc("Networks in the model's ensemble.")] = 4
     elites: Annotated[s.Count, doc("How many of the best members imagine.")] = 3
-    model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = (64, 64)
-    model_learning_rate: Annotated[s.Positive, doc("Adam's step size for the model.")] = 3e-3
+    model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = BY_SIGHT
+    model_learning_rate: Annotated[s.Positive, doc("Adam's step size for the model.")] = BY_SIGHT
     model_weight_decay: Annotated[s.NonNegative, doc("Weight decay for the model.")] = 0.0
     model_beta: Annotated[s.Share, doc("Weighs the likelihood by the variance to this power.")] = 1.0
-    model_batch_size: Annotated[s.Count, doc("Rows per member in each step of a fit.")] = 64
-    refit_every: Annotated[s.Count, doc("Steps between fits. New rollouts follow each.")] = 25
+    model_batch_size: Annotated[s.Count, doc("Rows per member in each step of a fit.")] = BY_SIGHT
+    refit_every: Annotated[s.Count, doc("Steps between fits. New rollouts follow each.")] = BY_SIGHT
     epoch_batches: Annotated[s.Count | None, doc("Batches in an epoch. None: a pass over the replay.")] = 25
     max_epochs: Annotated[s.Count, doc("The most epochs in a fit.")] = 8
     patience: Annotated[s.Count, doc("Epochs without progress that end a fit.")] = 2
@@ -51,8 +51,8 @@ class MBPO(sac.SAC):
         s.Positive | None, doc("Imagined rows fade out as the state's or the reward's holdout error nears this.")
     ] = 0.5
     terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` while replay holds a termination.")] = 5.0
-    rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = 2_000
-    rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = 5
+    rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = BY_SIGHT
+    rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = BY_SIGHT
     final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
     rollout_growth: Annotated[tuple[s.Natural, s.Natural], doc("The steps between which it grows.")] = (20_000, 100_000)
     rollouts_kept: Annotated[s.Count, doc("How many fits' rollouts are kept.")] = 1
@@ -61,9 +61,15 @@ class MBPO(sac.SAC):
 
     absent_means: ClassVar[dict[str, Any]] = dict(sac.SAC.absent_means, terminal_caution=1)
     defaults: ClassVar[s.Tables] = {
-        "vector": dict(sac.SAC.defaults["vector"], updates_per_step=20),
-        "large vector": dict(sac.SAC.defaults["large vector"], updates_per_step=8),
-    }
+        "vector": dict(
+            sac.SAC.defaults["vector"], updates_per_step=20, model_hidden=(64, 64), model_learning_rate=3e-3,
+            model_batch_size=64, refit_every=25, rollouts=2_000, rollout_length=5,
+        ),
+        "large vector": dict(
+            sac.SAC.defaults["large vector"], updates_per_step=8, model_hidden=(128,) * 3, model_learning_rate=1e-3,
+            model_batch_size=128, refit_every=50, rollouts=5_000, rollout_length=2,
+        ),
+    }  # fmt: skip
     recipes: ClassVar[s.Tables] = {
         "textbook": dict(
             sac.SAC.recipes["textbook"], real_share=0.5, members=5, elites=5, model_hidden=(200,) * 4,
