@@ -1,4 +1,4 @@
-"""Races quickstudy against Stable-Baselines3 and SBX: steps and seconds to solve, on one core."""
+"""Races quickstudy against Stable-Baselines3, SBX and RLtools: steps and seconds to solve, on one core."""
 
 import tempfile
 from functools import cache, partial
@@ -26,6 +26,7 @@ PARTS = {
         *((task, ["ours/dqn", "ours/dqn/cold", "sbx/dqn", "sb3/dqn"]) for task in DISCRETE),
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
+    "rltools": [(task, ["ours/sac", "rltools/sac", "rltools/sac/lean"]) for task in CONTINUOUS],
     "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in [*CONTINUOUS, *HELD_OUT, "half-cheetah"]],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
@@ -62,7 +63,7 @@ def wants_seed(rows, seed):
 
 
 def run(part, bench):
-    results = bench.results("race")
+    results = bench.results("race-rltools" if part == "rltools" else "race")  # so that its rows of ours ran beside it
     for seed in bench.seeds(10):
         for task, runners in PARTS[part]:
             for runner in runners:

@@ -1,6 +1,7 @@
 """What the benchmarks share: stamped and resumable results, tables, fresh processes and the peers' virtualenv."""
 
 import ast
+import importlib.util
 import json
 import os
 import subprocess
@@ -89,6 +90,8 @@ def in_process(function, *arguments, python=sys.executable, **variables):
 
 def python_for(library):
     """Ours, or that of the peers' virtualenv, which is set up when first needed."""
+    if library.startswith("rltools") and not importlib.util.find_spec("rltools"):
+        sys.exit("This needs a C++ compiler, OpenBLAS with its headers, and the package rltools==2.2.1.")
     if not library.startswith(("sb3", "sbx")):
         return sys.executable
     python, ready = PEERS / "bin" / "python", PEERS / "ready"

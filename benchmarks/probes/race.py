@@ -69,6 +69,11 @@ def run(task, runner, seed, briefly=False):
         every = budget = 1_100
     library, algorithm, *variant = runner.split("/")
     env, judge = Counted(make(task)), Judge(task)
+
+    def until_solved(learner):
+        while env.steps < budget and not judge.check(learner.learn(every)):
+            pass
+
     if library == "ours":
         import quickstudy as qs
 
@@ -78,8 +83,11 @@ def run(task, runner, seed, briefly=False):
             spec = Codec(env.observation_space, env.action_space).spec(1)
             algorithm = qs.SAC(updates_per_step=qs.MBPO().resolve(spec).updates_per_step)
         agent = qs.Agent(env, algorithm, seed=seed)
-        while env.steps < budget and not judge.check(agent.learn(every)):
-            pass
+        until_solved(agent)
+    elif library == "rltools":
+        from benchmarks.probes.rltools_peer import Learner
+
+        until_solved(Learner(env, env_id, variant == ["lean"], TASKS[task][3], seed))  # the budget is compiled in
     else:
         from benchmarks.probes import peers
 

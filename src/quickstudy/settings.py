@@ -47,6 +47,12 @@ NStep = Annotated[int, Meta(ge=1, le=100), doc("Rewards summed before bootstrapp
 Tau = Annotated[float, Meta(gt=0, le=1), doc("How far a target network moves towards its source.")]
 LayerNorm = Annotated[bool, doc("Normalise the hidden layers of the networks that estimate values.")]
 AutoScale = Annotated[bool, doc("Standardise observations and scale rewards by the data seen so far.")]
+DampIdle = Annotated[bool, doc("Features that are mostly zero, such as contact forces, together count as one.")]
+ActionGain = Annotated[
+    Positive, doc("Multiplies the action as the critics take it in, so that features do not drown it.")
+]
+PredictionWeight = Annotated[NonNegative, doc("In the critics' loss, of also predicting the step's change and reward.")]
+CriticDecay = Annotated[NonNegative | None, doc("Of the critics' weights. None: a thousandth a feature, up to 0.1.")]
 ScaleObservations = Annotated[bool, doc("Standardise observations even without `auto_scale`.")]
 Body = Annotated[Any, CODE, doc("`(spec, key) -> module`: your own network from one observation to features.")]
 Conv = Annotated[

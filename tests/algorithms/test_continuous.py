@@ -30,6 +30,7 @@ from toys import (
 
 import quickstudy as qs
 from quickstudy.algorithms.sac import soft_target
+from quickstudy.algorithms.targets import with_hope
 from quickstudy.algorithms.td3 import clipped_double_q_target, smoothed
 from quickstudy.core import Spec
 
@@ -115,10 +116,18 @@ def test_sac_predicts_with_its_averaged_actor_and_explores_with_the_latest():
         assert usual != 0 and other == (usual if explore else 0)
 
 
-@pytest.mark.parametrize(("features", "actions", "width"), [(10, 3, 128), (9, 30, 64), (100, 2, 64)])
+@pytest.mark.parametrize(("features", "actions", "width"), [(10, 2, 64), (9, 3, 96), (11, 3, 112), (100, 2, 128)])
 def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions, width):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
     assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width, width, 64]
+
+
+@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
+def test_one_more_feature_moves_no_default_far(cls):
+    sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]
+    for name in ["learning_rate", "batch_size", "updates_per_step", "warmup", "pessimism", "hope", "prediction_weight"]:
+        values = np.array([getattr(algorithm, name) for algorithm in sized])
+        assert 0 < abs(np.diff(values)).max() <= np.ptp(values) / 4, name
 
 
 @pytest.mark.parametrize("recipe", ["textbook", "paper"])
@@ -174,19 +183,54 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
     assert min(abs(metrics["q"] - target) for target in targets) < 1e-6
 
 
-RARE = {"sparse_targets": True}
+RARE, IF_TERMINAL = {"sparse_targets": True}, {"n_step_if_terminal": True}
 
 
 @pytest.mark.parametrize(
     ("settings", "ending", "first_return"),
-    [({}, "terminated", 3), ({}, "truncated", 1), ({"n_step": 2}, "truncated", 2), (RARE, "truncated", 4)],
+    [
+        (IF_TERMINAL, "terminated", 3),
+        (IF_TERMINAL, "truncated", 1),
+        ({"n_step": 2}, "truncated", 2),
+        (RARE, "truncated", 4),
+    ],
 )
-def test_long_returns_wait_for_a_termination_unless_asked_for(settings, ending, first_return):
+def test_long_returns_can_wait_for_a_termination(settings, ending, first_return):
     sac, state = started(qs.SAC(replay_size=20, gamma=1, **{"sparse_targets": False} | settings), LARGE_SPEC)
     chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
     state = sac.observe(sac.observe(state, chunk(**{ending: [3]})), chunk())
     assert sac.replayed(state.memory, state.policy, KEY).reward.max() == first_return
     assert state.memory.ahead[:8].tolist() == [1, 1, 1, 0, 1, 1, 1, 0]  # whoever reads them later finds whole episodes
+
+
+def having_seen(rewards, terminated=(), **settings):
+    sac, state = started(qs.SAC(replay_size=99, gamma=0.5, sparse_targets=False, **settings), LARGE_SPEC)
+    blank = dict(actions=np.zeros((len(rewards), 6)), vectors=np.zeros((len(rewards) + 1, 17)))
+    return sac, jax.jit(sac.observe)(state, steps(rewards, spec=LARGE_SPEC, terminated=terminated, **blank))
+
+
+TIME = np.arange(60)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "settings", "span"),
+    [
+        (np.sin(TIME / 9), (), {}, 3),
+        (0 * TIME + 1.0, (), {}, 3),
+        (9.0 + TIME % 2, (), {}, 1),
+        (9.0 + TIME % 2, [59], {}, 3),  # where episodes end, what counts is to stay alive
+        (9.0 + TIME % 2, (), {"n_step": 2}, 2),
+    ],
+)
+def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, terminated, settings, span):
+    sac, state = having_seen(rewards, terminated, **settings)
+    assert np.median(jax.jit(sac.replayed)(state.memory, state.policy, KEY).discount) == 0.5**span
+
+
+@pytest.mark.parametrize(("terminated", "settings", "due"), [((), {}, 0), ([59], {}, 0.6), ((), {"pessimism": 1}, 1)])
+def test_a_large_task_has_no_pessimism_until_an_episode_terminates(terminated, settings, due):
+    sac, state = having_seen(np.sin(TIME), terminated, **settings)
+    assert with_hope(sac, state.policy).min_q(np.array([[6.0], [2.0]])) == approx([4 - 2 * due])
 
 
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])

@@ -81,20 +81,21 @@ def test_it_is_off_in_recipes_and_for_a_described_plant_and_yields_to_the_users_
 
 
 class Reach(gym.Env):
-    """Three actions are to match the first three of ten features."""
+    """Three actions are to match the first three of fourteen features."""
 
-    observation_space, action_space = gym.spaces.Box(-1, 1, (10,)), gym.spaces.Box(-1, 1, (3,))
+    observation_space, action_space = gym.spaces.Box(-1, 1, (14,)), gym.spaces.Box(-1, 1, (3,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.shown = self.np_random.uniform(-0.8, 0.8, 10).astype("float32")
+        self.shown = self.np_random.uniform(-0.8, 0.8, 14).astype("float32")
         return self.shown, {}
 
     def step(self, action):
         return self.shown, -float(np.sum((action - self.shown[:3]) ** 2)), True, False, {}
 
 
-def test_the_defaults_of_a_large_task_learn():
-    agent = qs.Agent(Reach, qs.SAC(replay_size=1_000), seed=0).learn(650)
+def test_the_defaults_of_a_large_task_learn_and_go_on_once_loaded(tmp_path):
+    qs.Agent(Reach, qs.SAC(replay_size=1_000), seed=0).learn(550).save(tmp_path / "agent.safetensors")
+    agent = qs.load(tmp_path / "agent.safetensors", Reach).learn(250)
     assert agent.algorithm.hidden == (128, 128)
     assert qs.evaluate(agent, Reach).mean > -0.2  # doing nothing gets -0.64

@@ -127,3 +127,37 @@ def test_a_wild_reading_does_not_flatten_its_feature_and_a_lasting_change_comes_
     for start in range(0, 2_000, 5):
         scaler = update(scaler, steps([0] * 5, vectors=vectors[start : start + 6]))
     assert np.asarray(scaler.features.deviation) == approx([1.2, 1e4 * 0.5**0.5], rel=0.1)
+
+
+def test_adams_decay_agrees_with_adamw_and_spares_biases():
+    ours = theirs = jnp.ones((2, 2)), jnp.ones(2)
+    adam, reference = nets.Adam.of(ours, 0.1, decay=0.5), optax.adamw(0.1, weight_decay=0.5, mask=(True, False))
+    gradient = jnp.full((2, 2), 3.0), jnp.full(2, 3.0)
+    ours, _ = adam.step(ours, gradient)
+    theirs = optax.apply_updates(theirs, reference.update(gradient, reference.init(theirs), theirs)[0])
+    assert [leaf.mean() for leaf in ours] == approx([leaf.mean() for leaf in theirs])
+
+
+@pytest.mark.parametrize("contacts", [1, 40])
+def test_features_that_are_mostly_zero_together_count_as_one(contacts):
+    spec, generator = Spec((True,) * (1 + contacts), low=(-1.0,), high=(1.0,)), np.random.default_rng(0)
+    vectors = np.column_stack([generator.normal(size=401), generator.random((401, contacts)) < 0.1])
+    seen = steps(np.zeros(400), spec=spec, vectors=vectors)
+    scaler = jax.jit(nets.Scaler.update)(nets.Scaler.of(spec, True, damp_idle=True), seen)
+    usual, *idle = scaler.observation(seen.observation).vector.var(axis=0)
+    assert usual == approx(1, abs=0.01) and sum(idle) == approx(1.1, abs=0.15)
+
+
+def test_critics_that_predict_give_the_same_values_and_learn_what_an_action_does():
+    generator = np.random.default_rng(0)
+    now, action = generator.normal(size=(64, 2)).astype("float32"), generator.uniform(-1, 1, (64, 1)).astype("float32")
+    batch = Batch(Observation(now), action, now[:, 0], np.ones(64), Observation(now + action * np.float32([1, -2])))
+    critics = nets.Critics(nets.Body(LEVER_SPEC, KEY), (16,), 1, KEY, action_gain=3, predicted=3)
+
+    def descend(learning, _):
+        error, gradient = jax.value_and_grad(lambda critics: nets.values_and_error(critics, batch)[1])(learning[0])
+        return learning[1].step(learning[0], gradient), error
+
+    (critics, _), errors = jax.lax.scan(descend, (critics, nets.Adam.of(critics, 0.02)), length=200)
+    assert errors[0] > 0.5 and errors[-1] < 0.01
+    np.testing.assert_allclose(nets.values_and_error(critics, batch)[0], critics(batch.observation, action), atol=1e-6)

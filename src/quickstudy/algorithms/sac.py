@@ -4,6 +4,8 @@ critics      minimise (Q(s, a) - y)^2,  y = r + gamma (min Q'(s', a') - alpha lo
 actor        minimises alpha log pi(a|s) - min Q(s, a),  a ~ pi(.|s)
 temperature  minimises log alpha (entropy - target entropy)
 targets      Q' <- (1 - tau) Q' + tau Q
+
+On larger tasks the critics also learn to predict the step, and `targets.py` fits y to the task. Recipes do neither.
 """
 
 from __future__ import annotations
@@ -13,23 +15,17 @@ from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
+from quickstudy.algorithms import targets
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
-from quickstudy.algorithms.sizing import filled, require
+from quickstudy.algorithms.sizing import default_decay, filled, require
 from quickstudy.algorithms.tables import tables
 from quickstudy.core import MOST_WARMUPS, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.settings import BY_TASK, doc, settings
-
-SPARSE_N_STEP = 4
 
 
 def soft_target(reward: Array, discount: Array, next_q: Array, next_log_density: Array, temperature: Array) -> Array:
     """The critics' target y. The discount is gamma, or zero where the episode terminated."""
     return reward + discount * (next_q - temperature * next_log_density)
-
-
-def pooled(twins: Array, hopeful: Array | None) -> Array:
-    """Where `hopeful`, each twin's value is the mean of both."""
-    return twins if hopeful is None else jnp.where(hopeful, twins.mean(axis=0), twins)
 
 
 @settings
@@ -50,12 +46,17 @@ class SAC:
     ] = BY_TASK
     replay_size: s.ReplaySize = BY_TASK
     n_step: s.NStep = BY_TASK
-    n_step_if_terminal: Annotated[
-        bool | None, doc("Returns span one step until an episode has terminated. None: yes, unless `n_step` is set.")
+    n_step_if_steady: Annotated[
+        bool | None, doc("Returns are shorter where the reward changes quickly. None: yes, unless `n_step` is set.")
     ] = None
+    n_step_if_terminal: Annotated[bool | None, doc("Returns span one step until an episode has terminated.")] = False
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
+    damp_idle: s.DampIdle = BY_TASK
+    action_gain: s.ActionGain = BY_TASK
+    prediction_weight: s.PredictionWeight = BY_TASK
+    critic_decay: s.CriticDecay = None
     body: s.Body = None
     conv: s.Conv = None
     hindsight: s.Hindsight = BY_TASK
@@ -63,6 +64,7 @@ class SAC:
     delay: s.Delay = BY_TASK
     averaging: s.Averaging = BY_TASK
     pessimism: Annotated[s.Share, doc("1 values an action by the lesser twin critic, and 0 by their mean.")] = BY_TASK
+    hope: Annotated[s.Share, doc("The share of `pessimism` waived until a termination. 0 if you set that.")] = BY_TASK
     novelty: Annotated[
         s.NonNegative | None, doc("A step's bonus for new states, until rare rewards are found. None: 3, or 0.")
     ] = None
@@ -71,7 +73,8 @@ class SAC:
     ] = None
     temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
     temperature_learning_rate: Annotated[s.NonNegative | None, doc("None: `learning_rate`. 0: it is fixed.")] = None
-    target_entropy: Annotated[float | None, doc("What the temperature aims at. None: -1 per action dimension.")] = None
+    target_entropy: Annotated[float | None, doc("What the temperature aims at. None: see the next.")] = None
+    entropy_per_action: Annotated[float, doc("Times the action's dimensions, the default `target_entropy`.")] = BY_TASK
     softplus: Annotated[bool, doc("The actor's deviation is a softplus, not an exponential.")] = False
     reward_offset: Annotated[float, doc("Added to each reward that the learner sees.")] = 0.0
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
@@ -81,18 +84,19 @@ class SAC:
     def critic_target(self, policy: Policy, learner: Learner, batch: memory.Batch, key: Array) -> tuple[Array, Array]:
         """y, and log pi(a'|s')."""
         next_action, log_density = self.sample(policy.actor, batch.next_observation, key)
-        next_q = self.min_q(pooled(learner.target_critics(batch.next_observation, next_action), self.hopeful(policy)))
+        next_q = self.min_q(learner.target_critics(batch.next_observation, next_action))
         return soft_target(batch.reward, batch.discount, next_q, log_density, learner.temperature), log_density
 
     def critic_loss(self, critics: nets.Critics, batch: memory.Batch, target: Array) -> Array:
-        return jnp.mean((critics(batch.observation, batch.action) - target) ** 2)
+        q, prediction_error = nets.values_and_error(critics, batch)
+        return jnp.mean((q - target) ** 2) + (self.prediction_weight or 0) * prediction_error
 
     def actor_loss(
         self, actor: nets.Network, learner: Learner, observation: Observation, key: Array
     ) -> tuple[Array, Array]:
         """The loss, and the policy's entropy."""
         action, log_density = self.sample(actor, observation, key)
-        q = self.min_q(pooled(learner.critics(observation, action), learner.hopeful))
+        q = self.min_q(learner.critics(observation, action))
         return jnp.mean(learner.temperature * log_density - q), -log_density.mean()
 
     def min_q(self, twins: Array) -> Array:
@@ -116,13 +120,10 @@ class SAC:
         self, policy: Policy, old: Learner, batch: memory.Batch, key: Array
     ) -> tuple[Policy, Learner, Metrics]:
         """One for the critics and, once in `delay` of them, for the rest."""
-        batch, (critic_key, actor_key) = batch.scaled(policy.scaler), jax.random.split(key)
-        if policy.sparsity and self.novelty:
-            span = SPARSE_N_STEP if self.sparse_targets else self.n_step
-            bonus = self.novelty * span * policy.sparsity.bonus(batch.next_observation.vector)
-            batch = batch._replace(reward=batch.reward + bonus)
-        learner, metrics = self.update_critic(policy, old, batch, critic_key)
-        actor_step = partial(self.update_actor, policy, learner, batch.observation, actor_key)
+        now, (critic_key, actor_key) = targets.with_hope(self, policy), jax.random.split(key)
+        batch = targets.with_bonus(self, policy, batch.scaled(policy.scaler))
+        learner, metrics = now.update_critic(policy, old, batch, critic_key)
+        actor_step = partial(now.update_actor, policy, learner, batch.observation, actor_key)
         due = learner.critic_optimiser.count % self.delay == 0
         policy, learner = actor_step() if self.delay == 1 else jax.lax.cond(due, actor_step, lambda: (policy, learner))
         return policy, learner, metrics | (policy.limits.metrics() if policy.limits else {})
@@ -138,12 +139,11 @@ class SAC:
         self, policy: Policy, old: Learner, observation: Observation, key: Array
     ) -> tuple[Policy, Learner]:
         """The temperature and the target critics move with it."""
-        judge = old._replace(hopeful=self.hopeful(policy))
-        gradient, entropy = jax.grad(self.actor_loss, has_aux=True)(policy.actor, judge, observation, key)
+        gradient, entropy = jax.grad(self.actor_loss, has_aux=True)(policy.actor, old, observation, key)
         actor, optimiser = old.actor_optimiser.step(policy.actor, gradient)
         average = policy.average and maths.averaged(policy.average, actor, optimiser.count, self.averaging)
-        targets = maths.polyak(old.target_critics, old.critics, self.tau)
-        learner = old._replace(actor_optimiser=optimiser, target_critics=targets)
+        target_critics = maths.polyak(old.target_critics, old.critics, self.tau)
+        learner = old._replace(actor_optimiser=optimiser, target_critics=target_critics)
         return policy._replace(actor=actor, average=average), self.update_temperature(learner, entropy)
 
     def update_temperature(self, old: Learner, entropy: Array) -> Learner:
@@ -169,31 +169,24 @@ class SAC:
         return State(policy, state.learner, state.memory.add(steps))
 
     def replayed(self, replay: memory.Replay, policy: Policy, key: Array) -> memory.Batch:
-        # Long returns spread the news of a fall. Where nothing falls, they only add the noise of old actions.
-        follow = policy.scaler.rewards.terminates if self.n_step_if_terminal else True
-        cost = policy.penalty if policy.limits else None
-        longest, span = self.n_step, jnp.where(follow, self.n_step, 1)
-        if policy.sparsity and self.sparse_targets:
-            longest, span = max(longest, SPARSE_N_STEP), jnp.where(policy.sparsity.sparse, SPARSE_N_STEP, span)
-        slots = replay.draw(key, self.batch_size)
+        goals, cost = policy.scaler.goals, policy.penalty if policy.limits else None
+        slots = memory.drawn(replay, key, self.batch_size, goals if self.hindsight else None)
+        longest, span = targets.span(self, policy, replay, slots)
         batch = replay.read(slots, self.gamma, longest, span=span, cost=cost)
-        relabelling = replay, slots, key, policy.scaler.goals, self.hindsight, self.gamma
+        relabelling = replay, slots, key, goals, self.hindsight, self.gamma
         return memory.with_hindsight(batch, *relabelling, cost=cost, reward_scale=self.reward_scale)
-
-    def hopeful(self, policy: Policy) -> Array | None:
-        """The lesser twin shuns what is little known, and a rare reward lies there. It stays where a plant can fall."""
-        if policy.sparsity and self.sparse_targets:
-            return policy.sparsity.sparse & ~policy.scaler.rewards.terminates
-        return None
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
         exact = {} if self.warmup is None else {"warmup_episodes": 0}
+        exact |= {} if self.pessimism is None else {"hope": 0}
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         rare = dict(novelty=3.0 * free, sparse_targets=free and self.n_step is None and self.pessimism is None)
-        others = dict(target_entropy=-spec.action_size, n_step_if_terminal=self.n_step is None)
-        return filled(self, spec, **others, **exact, **rare)
+        steady = self.n_step is None and not self.n_step_if_terminal
+        sized = filled(self, spec, n_step_if_steady=steady, critic_decay=default_decay(spec), **exact, **rare)
+        per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
+        return filled(sized, spec, target_entropy=per_action * spec.action_size)
 
     def plan(self, spec: Spec) -> Plan:
         phase = Phase(self.update, self.updates_per_step, self.warmup)
@@ -204,18 +197,23 @@ class SAC:
         actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
         actor = nets.Network(actor_body, self.hidden, 2 * spec.action_size, keys[2])
         critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        critics = nets.Critics(critic_body, critic_hidden, spec.action_size, keys[3], layer_norm=self.layer_norm)
+        predicted = spec.features + 1 if self.prediction_weight else 0
+        critics = nets.Critics(
+            critic_body, critic_hidden, spec.action_size, keys[3],
+            action_gain=self.action_gain or 1, predicted=predicted, layer_norm=self.layer_norm,
+        )  # fmt: skip
         log_temperature = jnp.float32(math.log(self.temperature))
+        critic_rate = self.critic_learning_rate or self.learning_rate
         temperature_rate = self.learning_rate if (own := self.temperature_learning_rate) is None else own
         learner = Learner(
             critics=critics,
             target_critics=critics,
             log_temperature=log_temperature,
             actor_optimiser=nets.Adam.of(actor, self.learning_rate),
-            critic_optimiser=nets.Adam.of(critics, self.critic_learning_rate or self.learning_rate),
+            critic_optimiser=nets.Adam.of(critics, critic_rate, decay=self.critic_decay),
             temperature_optimiser=nets.Adam.of(log_temperature, temperature_rate),
         )
-        scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False)
+        scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
         policy = Policy(scaler, actor, actor if self.averaging > 1 else None, nets.Limits.of(spec, self.warmup))
         policy = policy._replace(sparsity=nets.Sparsity.empty(spec) if self.novelty or self.sparse_targets else None)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
@@ -240,7 +238,6 @@ class Learner(NamedTuple):
     actor_optimiser: nets.Adam
     critic_optimiser: nets.Adam
     temperature_optimiser: nets.Adam
-    hopeful: Array | None = None  # only as `actor_loss` sees it
 
     @property
     def temperature(self) -> Array:

@@ -8,8 +8,11 @@ import numpy as np
 
 from quickstudy.core import Image, Spec
 from quickstudy.errors import Error
+from quickstudy.settings import Tables
 
 T = TypeVar("T")
+SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
+WIDTH_STEP = 16  # widths and batches are multiples of it, which a CPU's vectors fit
 SHORT_GAME = 10  # moves; it has so few positions that each can be learned
 
 
@@ -38,9 +41,39 @@ def task_kinds(spec: Spec) -> list[str]:
     """The tables of defaults that apply, each laid over those before it. A board is a small image."""
     if any(image.is_screen for image in spec.images):
         return ["vector", "screen"]
-    large = spec.features >= 10 and spec.action_size >= 3
-    kinds = ["vector", "board"] if spec.images else ["vector", "large vector"] if large else ["vector"]
+    kinds = ["vector", "board"] if spec.images else ["vector"]
     return kinds + ["game"] * (spec.game_length > 0) + ["short game"] * (0 < spec.game_length <= SHORT_GAME)
+
+
+def largeness(spec: Spec) -> float:
+    """From 0, where the table for a vector holds, to 1, where that for a large vector does."""
+    size = SMALL if spec.images else min(max(spec.features * spec.action_size, SMALL), LARGE)
+    return math.log(size / SMALL, LARGE / SMALL)
+
+
+def _between(name: str, small: Any, large: Any, share: float) -> object:
+    """Whole numbers stay whole. What is not a number is the large table's."""
+    match small, large:
+        case (int(first), *_), (int(last), *_):
+            return (_between(name, first, last, share),) * len(small if share < 0.5 else large)
+        case int(), int() if not isinstance(large, bool):
+            step = WIDTH_STEP if name.endswith(("hidden", "batch_size")) else 1
+            return round((small + share * (large - small)) / step) * step or min(small, large)
+        case int() | float(), int() | float() if not isinstance(large, bool):
+            return float(f"{small + share * (large - small):.2g}")
+    return large
+
+
+def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, object]:
+    small, large, share = tables.get("vector", {}), tables.get("large vector", {}), largeness(spec)
+    if share < 1:
+        large = {name: _between(name, small.get(name), value, share) for name, value in large.items() if share}
+    return small | large | {name: value for kind in kinds[1:] for name, value in tables.get(kind, {}).items()}
+
+
+def default_decay(spec: Spec) -> float:
+    """The more features, the more of them a critic can fit noise to."""
+    return 0 if spec.images else min(round(spec.features / 1000, 2), 0.1)
 
 
 def _default_conv(image: Image, spec: Spec) -> tuple[tuple[int, int, int], ...]:
@@ -70,8 +103,12 @@ def filled(algorithm: T, spec: Spec, **others: object) -> T:
     """The algorithm with each setting that is None taken from its `defaults` for this task, or from `others`."""
     settings: Any = algorithm
     kinds = task_kinds(spec) + ["goal"] * _relabels(getattr(settings, "hindsight", 0), spec)
-    table = {name: value for kind in kinds for name, value in settings.defaults.get(kind, {}).items()}
-    defaults = {"replay_size": default_replay_size(spec), "hindsight": 0, **table, **others}
+    defaults = {
+        "replay_size": default_replay_size(spec),
+        "hindsight": 0,
+        **_table(settings.defaults, spec, kinds),
+        **others,
+    }
     if len(convs := {_default_conv(image, spec) for image in spec.images}) == 1:
         defaults["conv"] = convs.pop()
     unset = {name: value for name, value in defaults.items() if getattr(settings, name, "absent") is None}

@@ -87,7 +87,7 @@ class TD3:
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         policy, learner, replay = state
         batch_key, key = jax.random.split(key)
-        slots = replay.draw(batch_key, self.batch_size)
+        slots = memory.drawn(replay, batch_key, self.batch_size, policy.scaler.goals if self.hindsight else None)
         batch = replay.read(slots, self.gamma, self.n_step)
         batch = memory.with_hindsight(batch, replay, slots, batch_key, policy.scaler.goals, self.hindsight, self.gamma)
         batch = batch.scaled(policy.scaler)

@@ -1,6 +1,6 @@
 """Stores of experience. They are values: each change returns a new one, which XLA writes in place."""
 
-from quickstudy.memory.hindsight import with_hindsight
+from quickstudy.memory.hindsight import drawn, with_hindsight
 from quickstudy.memory.imagined import Imagined
 from quickstudy.memory.priorities import Priorities
 from quickstudy.memory.replay import Batch, Replay
@@ -9,6 +9,17 @@ from quickstudy.memory.rollout import Rollout, drain, rollout_store
 from quickstudy.memory.windows import rewritten, windows_from, windows_over
 
 __all__ = [
-    "Batch", "Imagined", "Priorities", "Replay", "Returns", "Rollout", "drain", "rewritten", "rollout_store",
-    "windows_from", "windows_over", "with_hindsight",
+    "Batch",
+    "Imagined",
+    "Priorities",
+    "Replay",
+    "Returns",
+    "Rollout",
+    "drain",
+    "drawn",
+    "rewritten",
+    "rollout_store",
+    "windows_from",
+    "windows_over",
+    "with_hindsight",
 ]  # fmt: skip

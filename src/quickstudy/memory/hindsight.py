@@ -11,6 +11,8 @@ from quickstudy.errors import Error
 from quickstudy.memory.replay import Batch, Cost, Replay
 
 FUTURE = 200  # steps ahead that a goal may come from
+CANDIDATES = 4  # for each slot that `drawn` gives
+STILL = 0.25  # the weight there of a step after which nothing moves, against the mean movement
 
 
 class Goals(Protocol):
@@ -59,18 +61,31 @@ def with_hindsight(
     return jax.tree.map(lambda rows, first: rows.at[:count].set(first), batch, new)
 
 
+def drawn(replay: Replay, key: Array, count: int, goals: Goals | None) -> Array:
+    """Slots. With goals, the likelier the further the achieved one goes on to move: a box at rest teaches nothing."""
+    if not goals:
+        return replay.draw(key, count)
+    goal = goals.goal
+    slots, achieved = replay.draw(key, CANDIDATES * count), slice(goal.achieved.start, goal.achieved.stop)
+    ends, _ = _walk(replay, slots, jnp.int32(FUTURE))
+    moved = jnp.linalg.norm(replay.rows.next_vector[ends, achieved] - replay.rows.vector[slots, achieved], axis=1)
+    weights = moved + jnp.where(moved.any(), STILL * moved.mean(), 1)
+    return jax.random.choice(jax.random.fold_in(key, 2), slots, (count,), p=weights / weights.sum())
+
+
 def later(replay: Replay, slots: Array, key: Array) -> Array:
     """For each slot, itself or a later step of its episode, uniformly."""
+    _, left = _walk(replay, slots, jnp.int32(FUTURE))
+    return _walk(replay, slots, jax.random.randint(key, slots.shape, 0, left + 1))[0]
 
-    def walk(most: Array) -> tuple[Array, Array]:
-        """Where each gets to in at most so many steps, and in how many."""
 
-        def moving(at: tuple[Array, Array]) -> Array:
-            return (replay.ahead[at[0]] > 0) & (at[1] < most)
+def _walk(replay: Replay, slots: Array, most: Array) -> tuple[Array, Array]:
+    """Where each gets to along its episode in at most so many steps, and in how many."""
 
-        def advance(at: tuple[Array, Array]) -> tuple[Array, Array]:
-            return (at[0] + replay.ahead[at[0]] * moving(at)) % replay.capacity, at[1] + moving(at)
+    def moving(at: tuple[Array, Array]) -> Array:
+        return (replay.ahead[at[0]] > 0) & (at[1] < most)
 
-        return jax.lax.while_loop(lambda at: moving(at).any(), advance, (slots, jnp.zeros_like(slots)))
+    def advance(at: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (at[0] + replay.ahead[at[0]] * moving(at)) % replay.capacity, at[1] + moving(at)
 
-    return walk(jax.random.randint(key, slots.shape, 0, walk(jnp.int32(FUTURE))[1] + 1))[0]
+    return jax.lax.while_loop(lambda at: moving(at).any(), advance, (slots, jnp.zeros_like(slots)))

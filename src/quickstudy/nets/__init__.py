@@ -3,10 +3,11 @@
 from quickstudy.nets.actor import Actor, PerOption
 from quickstudy.nets.adam import Adam
 from quickstudy.nets.body import Body
+from quickstudy.nets.critics import Critics, values_and_error
 from quickstudy.nets.hybrid_actor import HybridActor, layer_options
 from quickstudy.nets.limits import Limits
 from quickstudy.nets.moments import Moments
-from quickstudy.nets.network import MLP, Critics, Linear, Network
+from quickstudy.nets.network import MLP, Linear, Network
 from quickstudy.nets.q_network import QNetwork
 from quickstudy.nets.recurrence import Recurrence
 from quickstudy.nets.scaling import Scaler
@@ -14,5 +15,5 @@ from quickstudy.nets.sparsity import Sparsity
 
 __all__ = [
     "MLP", "Actor", "Adam", "Body", "Critics", "HybridActor", "Limits", "Linear", "Moments", "Network", "PerOption",
-    "QNetwork", "Recurrence", "Scaler", "Sparsity", "layer_options",
+    "QNetwork", "Recurrence", "Scaler", "Sparsity", "layer_options", "values_and_error",
 ]  # fmt: skip

@@ -49,6 +49,9 @@ class Adam(eqx.Module):
     clip_value: float | None = eqx.field(static=True, default=None)
     clip_norm: float | None = eqx.field(static=True, default=None)
     scheduled_rate: Array | None = None  # the engine sets it while a phase runs, if `rate` is a schedule
+    decay: float | None = eqx.field(
+        static=True, default=None
+    )  # AdamW's, of matrices. `weight_decay` joins the gradient
 
     @classmethod
     def of(cls, weights: object, rate: float | Linear, **options: Any) -> Self:
@@ -65,6 +68,10 @@ class Adam(eqx.Module):
             gradient = optax.tree.add_scale(gradient, self.weight_decay, weights)
         before = optax.ScaleByAdamState(self.count, self.mean, self.square)
         direction, after = optax.scale_by_adam(eps=self.epsilon).update(gradient, before)
+        if decay := self.decay:
+            direction = jax.tree.map(
+                lambda change, weight: change + decay * (weight.ndim > 1) * weight, direction, weights
+            )
         rate = self.scheduled_rate if isinstance(self.rate, Linear) else self.rate
         weights = jax.tree.map(lambda weight, change: weight - rate * change, weights, direction)
         return weights, replace(self, mean=after.mu, square=after.nu, count=after.count)

@@ -1,4 +1,4 @@
-"""Dense layers, and the actors and critics that are made of them."""
+"""Dense layers, and the networks that are made of them."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -69,10 +69,14 @@ class MLP(eqx.Module):
     def activate(self, x: Array) -> Array:
         return self.activation(normalise(x) if self.layer_norm else x)
 
-    def __call__(self, x: Array, key: Array | None = None) -> Array:
-        for index, layer in enumerate(self.layers):
-            x = layer(self.activate(x) if index else x, None if key is None else jax.random.fold_in(key, index))
+    def last_hidden(self, x: Array, key: Array | None = None) -> Array:
+        for index, layer in enumerate(self.layers[:-1]):
+            x = self.activate(layer(x, None if key is None else jax.random.fold_in(key, index)))
         return x
+
+    def __call__(self, x: Array, key: Array | None = None) -> Array:
+        last_key = None if key is None else jax.random.fold_in(key, len(self.layers) - 1)
+        return self.layers[-1](self.last_hidden(x, key), last_key)
 
 
 class Encoder(Protocol):
@@ -96,28 +100,3 @@ class Network(eqx.Module):
 
     def __call__(self, observation: Observation) -> Array:
         return self.head(self.body(observation))
-
-
-class Critics(eqx.Module):
-    """Estimates of Q(observation, action), as [critic, batch]. Further axes of actions go before the batch's."""
-
-    body: Encoder
-    heads: tuple[MLP, ...]
-
-    def __init__(
-        self,
-        body: Encoder,
-        hidden: Sequence[int],
-        action_size: int,
-        key: Array,
-        count: int = 2,
-        **options: Unpack[LayerOptions],
-    ):
-        self.body = body
-        widths = (body.width + action_size, *hidden, 1)
-        self.heads = tuple(MLP(widths, head_key, **options) for head_key in jax.random.split(key, count))
-
-    def __call__(self, observation: Observation, action: Array) -> Array:
-        features = jnp.broadcast_to(self.body(observation), (*action.shape[:-1], self.body.width))
-        inputs = jnp.concatenate([features, action], axis=-1).reshape(-1, self.body.width + action.shape[-1])
-        return jnp.stack([head(inputs).reshape(action.shape[:-1]) for head in self.heads])

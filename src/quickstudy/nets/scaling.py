@@ -30,6 +30,7 @@ class Scaler(eqx.Module):
     reward_size: float | None = eqx.field(static=True)  # what a usual reward comes to. None: they are not scaled
     gamma: float = eqx.field(static=True)
     goals: Goals | None = None
+    idle: Array | None = None  # per feature: the share of steps at which it was zero, if such features are damped
 
     @classmethod
     def of(
@@ -40,6 +41,7 @@ class Scaler(eqx.Module):
         *,
         by_return: bool = True,
         observations: bool = False,
+        damp_idle: bool = False,
     ) -> Self:
         """With `by_return`, it is a discounted sum of rewards that comes out near 1, rather than a single one.
 
@@ -51,7 +53,7 @@ class Scaler(eqx.Module):
         statistics = Moments.empty(spec.features), brightest, backgrounds, RewardScale.empty(spec)
         size = max(1 - gamma, 1e-3) ** 0.5 if by_return and gamma else 1.0
         facts = spec.measured, seeing, size if enabled else None, 1.0 if gamma is None else gamma
-        return cls(*statistics, *facts, Goals.of(spec))
+        return cls(*statistics, *facts, Goals.of(spec), jnp.zeros(spec.features) if damp_idle else None)
 
     def update(self, steps: Steps) -> Self:
         return self.update_observations(steps.observation, steps.next_observation).update_rewards(steps)
@@ -77,6 +79,7 @@ class Scaler(eqx.Module):
         return replace(
             self,
             features=features,
+            idle=None if self.idle is None else self.idle + share * ((seen.vector == 0).mean(axis=0) - self.idle),
             backgrounds=tuple(None if old is None else old + share * (new.mean(axis=0) - old) for old, new in screens),
             brightest=tuple(jnp.maximum(old, jnp.maximum(abs(a), abs(b)).max()) for old, a, b in images),
         )
@@ -87,10 +90,17 @@ class Scaler(eqx.Module):
         reach = jnp.where(deviation > 0, GLITCH * deviation + 1e-6 * abs(mean), jnp.inf)  # never lost in rounding
         return jnp.clip(vector, mean - reach, mean + reach)
 
+    def _damping(self) -> Array | float:
+        """Standardising magnifies a feature that is mostly zero. Dozens, such as contact forces, drown the rest."""
+        if self.idle is None:
+            return 1
+        idle = self.idle * (np.array(self.measured) & (self.features.variance > 0))
+        return 1 / jnp.sqrt(1 + idle * (idle.sum() - idle))
+
     def observation(self, raw: Observation) -> Observation:
         vector = raw.vector
         if self.enabled and any(self.measured):
-            standardised = jnp.clip(self.features.standardise(vector), -LIMIT, LIMIT)
+            standardised = jnp.clip(self.features.standardise(vector), -LIMIT, LIMIT) * self._damping()
             vector = jnp.where(np.array(self.measured), standardised, vector)
         if self.enabled and self.goals:
             vector = self.goals.shown(raw.vector, vector, self.features, self.measured, LIMIT)

@@ -18,7 +18,9 @@ from jax import Array
 
 from quickstudy.core import Spec, Steps
 
-ENOUGH = 50  # finds, over which the bonus fades
+ENOUGH = 20  # finds, over which the bonus fades
+PATIENCE = 6  # episodes, of at most LONG steps, before it begins: where a reward turns up anyway, it only distracts
+LONG = 1_000
 DENSE = 0.04  # finds a step. Once they have come this often, the reward counts as dense for good
 LEAST_STEPS = 100  # that this share is taken of
 
@@ -45,6 +47,7 @@ class Sparsity(eqx.Module):
 
     recent: Array  # the reward and the effort of its last two steps
     rows: Array  # of all copies
+    endings: Array  # likewise
     finds: Array
     dense: Array
     copies: int = eqx.field(static=True)
@@ -53,7 +56,8 @@ class Sparsity(eqx.Module):
 
     @classmethod
     def empty(cls, spec: Spec) -> Self:
-        return cls(jnp.zeros((2, 2)), jnp.int32(0), jnp.float32(0), jnp.bool(False), spec.copies, spec.low, spec.high)
+        counts = jnp.int32(0), jnp.int32(0), jnp.float32(0)
+        return cls(jnp.zeros((2, 2)), *counts, jnp.bool(False), spec.copies, spec.low, spec.high)
 
     def update(self, steps: Steps) -> Self:
         count, (low, high) = len(steps.reward), np.array([self.low, self.high], "float32")
@@ -67,7 +71,8 @@ class Sparsity(eqx.Module):
         finds = self.finds + jnp.sum((changed | (terminated * reward != 0)) & (own < count))
         dense = self.dense | (finds >= DENSE * jnp.maximum((self.rows + count) / self.copies, LEAST_STEPS))
         recent = jax.lax.dynamic_slice_in_dim(line, jnp.sum(own < count), 2)
-        return replace(self, recent=recent, rows=self.rows + count, finds=finds, dense=dense)
+        endings = self.endings + jnp.sum(steps.terminated | steps.truncated)
+        return replace(self, recent=recent, rows=self.rows + count, endings=endings, finds=finds, dense=dense)
 
     @property
     def sparse(self) -> Array:
@@ -76,5 +81,6 @@ class Sparsity(eqx.Module):
 
     def bonus(self, vectors: Array) -> Array:
         """For a batch of standardised observations."""
-        left = self.sparse * jax.nn.relu(1 - self.finds * self.copies / ENOUGH) ** 3
+        begun = jnp.maximum(self.endings, self.rows // LONG) >= PATIENCE
+        left = begun * self.sparse * jax.nn.relu(1 - self.finds * self.copies / ENOUGH) ** 3
         return jax.lax.cond(left > 0, lambda: left * isolation(vectors), lambda: jnp.zeros(len(vectors)))

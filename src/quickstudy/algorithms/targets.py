@@ -1,0 +1,61 @@
+"""How SAC's targets follow what the task has shown: the span of a return, pessimism, and a bonus for new states."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, TypeVar
+
+from quickstudy.algorithms.parts import jnp, memory
+from quickstudy.core import Array
+
+if TYPE_CHECKING:
+    from quickstudy.algorithms.sac import SAC, Policy
+
+Settings = TypeVar("Settings", bound="SAC")
+SPARSE_N_STEP = 4
+MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to over a return
+
+
+def steady_steps(replay: memory.Replay, slots: Array, offset_counts: Array) -> Array:
+    """For how many steps the reward stays much the same. Beyond that, a return adds the noise of old actions."""
+    ahead, rewards = replay.ahead[slots], replay.rows.reward
+    following = (slots + ahead) % replay.capacity
+    within = (ahead > 0) & ~replay.rows.terminated[following]
+    count = jnp.maximum(within.sum(), 1)
+    now, then = rewards[slots] * within, rewards[following] * within
+    centred = now - jnp.where(offset_counts, 0, now.sum() / count) * within
+    change = jnp.sum((then - now) ** 2) / 2
+    return jnp.where(change > 0, jnp.floor(MOST_CHANGE * jnp.sum(centred**2) / change), jnp.inf)
+
+
+def span(sac: SAC, policy: Policy, replay: memory.Replay, slots: Array) -> tuple[int, Array]:
+    """The most steps that a return can span, and how many it does now."""
+    longest, steps, terminates = sac.n_step, jnp.float32(sac.n_step), policy.scaler.rewards.terminates
+    if sac.n_step_if_terminal:
+        steps = jnp.where(terminates, steps, 1)
+    if sac.n_step_if_steady and sac.n_step > 1:
+        steps = jnp.minimum(steps, steady_steps(replay, slots, terminates))
+    if policy.sparsity and sac.sparse_targets:
+        longest, steps = max(longest, SPARSE_N_STEP), jnp.where(policy.sparsity.sparse, SPARSE_N_STEP, steps)
+    return longest, steps
+
+
+def with_bonus(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
+    """A scaled batch, paid for new states while rewards are rare."""
+    if not (policy.sparsity and sac.novelty):
+        return batch
+    steps = SPARSE_N_STEP if sac.sparse_targets else sac.n_step
+    return batch._replace(
+        reward=batch.reward + sac.novelty * steps * policy.sparsity.bonus(batch.next_observation.vector)
+    )
+
+
+def with_hope(sac: Settings, policy: Policy) -> Settings:
+    """With the pessimism that is due. The lesser twin shuns what is little known, which pays where a plant can fall."""
+    searching = policy.sparsity if sac.sparse_targets else None
+    if not (sac.hope or searching):
+        return sac
+    hope = jnp.where(searching.sparse, 1, sac.hope or 0) if searching else sac.hope
+    now = copy.copy(sac)  # not `replace`, whose checks want plain numbers
+    vars(now)["pessimism"] = sac.pessimism * jnp.where(policy.scaler.rewards.terminates, 1, 1 - hope)
+    return now
