@@ -1,4 +1,4 @@
-"""Hindsight replay with the defaults: the share of goals reached, on bit flipping and on the Fetch arm."""
+"""Hindsight replay: the share of goals reached, on bit flipping and on the Fetch arm."""
 
 import time
 from functools import partial
@@ -7,6 +7,7 @@ import quickstudy as qs
 from benchmarks.harness import HERE, print_rows
 
 BITS = f"{HERE.parent / 'examples' / 'bit_flipping.py'}:BitFlipping"
+SETTINGS = {"push": qs.SAC(gamma=0.95)}  # as RL Zoo has it, for episodes of 50 steps
 # name: (environment, seeds, steps between evaluations, budget, the share at which it stops)
 PARTS = {
     "bits": (BITS, 3, 1_000, 30_000, 1),
@@ -29,7 +30,7 @@ def reached(env, every, budget, enough, seed, algorithm=None, episodes=30):
 def run(part, bench):
     (env, seeds, *measure), results = PARTS[part], bench.results("hindsight")
     for seed in bench.seeds(seeds):
-        results.ensure(partial(reached, env, *measure, seed), task=part, seed=seed)
+        results.ensure(partial(reached, env, *measure, seed, SETTINGS.get(part)), task=part, seed=seed)
     print_rows(results.rows(task=part))
 
 

@@ -64,12 +64,11 @@ def option_critic(env, threshold, every, budget, inner="ppo", **more):
     return partial(until_solved, env, qs.OptionCritic(inner=inner), threshold, every, budget, **more)
 
 
-ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Ant"]
-PLAIN = qs.SAC(novelty=0, sparse_targets=False)
-SPARSE = {
-    "cartpole-swingup_sparse": 50_000, "pendulum-swingup": 10_000, "ball_in_cup-catch": 10_000, "finger-spin": 20_000,
-    "reacher-hard": 50_000,
-}  # fmt: skip
+ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Ant", "Humanoid"]
+CONTROL_SUITE = [
+    "cartpole-swingup", "cartpole-swingup_sparse", "pendulum-swingup", "ball_in_cup-catch", "finger-spin",
+    "reacher-hard", "walker-walk", "cheetah-run",
+]  # fmt: skip
 SWITCHES = [
     {}, dict(double=False), dict(dueling=False), dict(n_step=1), dict(prioritized=True), dict(noisy=True, epsilon=0),
     dict(distributional=False), dict(averaging=1),
@@ -87,10 +86,11 @@ PARTS = {
     "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
     "mujoco": (3, {name: partial(after, f"{name}-v5", 100_000) for name in ROBOTS}),
     "mujoco-mbpo": (3, {"HalfCheetah": partial(after, "HalfCheetah-v5", 100_000, algorithm=qs.MBPO())}),
+    "control-suite": (3, {
+        name: partial(after, f"dm_control/{name}-v0", 50_000, every=25_000) for name in CONTROL_SUITE
+    }),
     "sparse": (3, {
-        **{name: partial(after, f"dm_control/{name}-v0", steps, every=10_000) for name, steps in SPARSE.items()},
-        "reacher-hard, without": partial(after, "dm_control/reacher-hard-v0", 20_000, algorithm=PLAIN, every=10_000),
-        "MountainCarContinuous": partial(until_solved, "MountainCarContinuous-v0", qs.SAC(), 90, 1_000, 10_000),
+        "MountainCarContinuous": partial(until_solved, "MountainCarContinuous-v0", qs.SAC(), 90, 1_000, 20_000)
     }),
     "switches": (5, {changed(settings): raced("cartpole", qs.DQN(**settings)) for settings in SWITCHES}),
     "small-pieces": (5, {

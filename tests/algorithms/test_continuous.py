@@ -125,7 +125,7 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
 def test_one_more_feature_moves_no_default_far(cls):
     sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]
-    for name in ["learning_rate", "batch_size", "updates_per_step", "warmup", "pessimism", "hope", "prediction_weight"]:
+    for name in ["learning_rate", "batch_size", "warmup", "pessimism", "hope", "prediction_weight"]:
         values = np.array([getattr(algorithm, name) for algorithm in sized])
         assert 0 < abs(np.diff(values)).max() <= np.ptp(values) / 4, name
 

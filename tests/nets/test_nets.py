@@ -10,6 +10,7 @@ from toys import KEY, LEVER_SPEC, sight, steps
 
 from quickstudy import nets
 from quickstudy.core import Image, Observation, Spec
+from quickstudy.memory import Batch
 from quickstudy.nets.conv import Conv
 
 
@@ -135,7 +136,7 @@ def test_adams_decay_agrees_with_adamw_and_spares_biases():
     gradient = jnp.full((2, 2), 3.0), jnp.full(2, 3.0)
     ours, _ = adam.step(ours, gradient)
     theirs = optax.apply_updates(theirs, reference.update(gradient, reference.init(theirs), theirs)[0])
-    assert [leaf.mean() for leaf in ours] == approx([leaf.mean() for leaf in theirs])
+    assert np.append(*ours) == approx(np.append(*theirs))
 
 
 @pytest.mark.parametrize("contacts", [1, 40])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quickstudy.algorithms import sac
 from quickstudy.algorithms.parts import jax, jnp, memory, nets
@@ -75,11 +75,10 @@ class RecurrentSAC(Recurrent[sac.SAC]):
             raise Unclear("Recurrent SAC takes no hindsight, since what it remembers depends on the old goal.")
         resolved = super().resolve(replace(spec, goal=None))
         rows = min(MOST_ROWS, default_replay_size(RecurrentSAC(resolved).extended(spec)))
-        # Only if asked for: the recurrence learns from single steps, and without the bonus.
-        novelty, sparse_targets = self.plain.novelty or 0.0, bool(self.plain.sparse_targets)
-        return replace(
-            resolved, replay_size=self.plain.replay_size or rows, novelty=novelty, sparse_targets=sparse_targets
-        )
+        # Only if asked for: the recurrence learns from single steps, without the bonus, and would predict itself.
+        asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in ("novelty", "prediction_weight")}
+        asked["sparse_targets"] = bool(self.plain.sparse_targets)
+        return replace(resolved, replay_size=self.plain.replay_size or rows, **asked)
 
     def plan(self, spec: Spec) -> Plan:
         plan = super().plan(spec)

@@ -64,7 +64,7 @@ def _between(name: str, small: Any, large: Any, share: float) -> object:
     return large
 
 
-def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, object]:
+def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, Any]:
     small, large, share = tables.get("vector", {}), tables.get("large vector", {}), largeness(spec)
     if share < 1:
         large = {name: _between(name, small.get(name), value, share) for name, value in large.items() if share}
