@@ -68,6 +68,15 @@ def test_a_goal_comes_from_later_in_the_episode_and_changes_only_its_part_of_the
     assert (read(True).discount[:300] == np.where(slots[:300] % 3 == 2, 0, 0.5)).all()
 
 
+@pytest.mark.parametrize(("moves", "share"), [(1, 26 / 30), (0, 1 / 3)])
+def test_steps_that_lead_to_a_movement_are_replayed_more_often(moves, share):
+    # Of six steps, the second moves the achieved goal. So the first two weigh 1 + 1/12 each, and the rest 1/12.
+    taken = steps([-1] * 6, vectors=[[moves * (time > 1), 3] for time in range(7)])
+    replay, goals = memory.Replay.empty(SPEC, 9, 6).add(taken), nets.Scaler.of(SPEC, True).goals
+    slots = jax.jit(lambda: memory.drawn(replay, KEY, 2_000, goals))()
+    assert set(slots.tolist()) == set(range(6)) and np.mean(slots < 2) == pytest.approx(share, abs=0.03)
+
+
 def test_a_goal_that_never_changes_is_still_seen_and_an_earlier_agent_reads_it_as_it_did():
     @jax.jit
     def shown(relative):

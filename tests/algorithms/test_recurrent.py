@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
@@ -55,6 +56,11 @@ def agent(name):
 def test_it_acts_on_what_it_saw_earlier(agent, name):
     assert qs.evaluate(agent, Recall(ACTIONS[name])).mean == 1
     assert [chosen(agent.predict(ASKED, state_when_asked(agent, sign))[0]) for sign in (-1, 1)] == [0, 1]
+
+
+def test_it_learns_from_a_vector_environment(name):
+    copies = gym.vector.SyncVectorEnv([lambda: Recall(ACTIONS[name])] * 2)
+    assert qs.evaluate(qs.Agent(copies, RECURRENT[name]).learn(BUDGETS[name]), Recall(ACTIONS[name])).mean == 1
 
 
 def test_the_recurrence_is_trained(agent, name):

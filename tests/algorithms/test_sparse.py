@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import jax
 import numpy as np
@@ -35,6 +37,12 @@ def test_neither_a_constant_nor_a_charge_for_effort_is_a_find(rewards, terminate
 def test_a_reward_that_follows_the_state_is_dense_and_gets_no_bonus(rewards):
     sparsity = watched(rewards)
     assert sparsity.dense and not sparsity.bonus(ACTIONS[:8, None]).any()
+
+
+@pytest.mark.parametrize(("endings", "finds", "paid"), [(5, 0, False), (6, 0, True), (6, 19, True), (6, 20, False)])
+def test_the_bonus_waits_for_six_episodes_and_is_gone_after_twenty_finds(endings, finds, paid):
+    sparsity = watched(0 * TIME, terminated=range(0, 10 * endings, 10))
+    assert replace(sparsity, finds=np.float32(finds)).bonus(ACTIONS[:8, None]).any() == paid
 
 
 def test_copies_that_are_paid_differently_make_no_finds():

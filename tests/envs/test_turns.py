@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -73,6 +74,11 @@ def trained():
 def test_self_play_finds_the_winning_moves(trained):
     moves = {left: trained.predict(left, action_mask=[1, left > 1])[0] + 1 for left in (1, 2, 4, 5, 7, 8)}
     assert moves == {left: left % 3 for left in moves}
+
+
+def test_a_recurrent_policy_learns_by_self_play():
+    agent = qs.Agent(Nim, replace(ALGORITHMS["ppo"], recurrent=True)).learn(2_000)
+    assert qs.evaluate(agent, episodes=200).success_rate > 0.75
 
 
 def test_the_opponent_is_the_agent_in_training_and_random_in_evaluation(trained):

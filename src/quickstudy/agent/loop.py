@@ -185,8 +185,7 @@ class Loop:
     @property
     def _driven(self) -> int:
         """Steps on the simulator, in this run and any that it started from."""
-        counters = self.engine.counters
-        return counters.steps + counters.head_start - counters.logged
+        return self.engine.counters.steps + self.engine.counters.inherited
 
     def _reach(self) -> float:
         """How far an action may lie from the controller's. A critic that has seen no others cannot judge them yet."""

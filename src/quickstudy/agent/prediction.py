@@ -145,7 +145,7 @@ class Predictor:
 
     def _warn_if_only_prefilled(self) -> None:
         counters = self.engine.counters
-        if 0 < counters.rows == counters.logged == counters.head_start and not self.engine.metrics():
+        if 0 < counters.rows == counters.logged and not counters.inherited and not self.engine.metrics():
             warnings.warn(ONLY_PREFILLED, stacklevel=1)
 
     def _encoded(self, observations: list[object], masks: Any) -> Observation:

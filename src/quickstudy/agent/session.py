@@ -187,7 +187,7 @@ class Session:
         metrics = self.engine.metrics()
         self.loop.symptoms.warn(metrics)
         self.loop.symptoms.warn_of_outliers(self.engine.host_policy())
-        inherited = not metrics and self.counters.head_start > self.counters.logged  # and not yet reported on
+        inherited = not metrics and self.counters.inherited  # and not yet reported on
         if not inherited and (diagnose := getattr(self.algorithm, "diagnose", None)):
             for message in diagnose(metrics):
                 warnings.warn(message, stacklevel=4)

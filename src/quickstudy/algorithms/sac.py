@@ -47,9 +47,9 @@ class SAC:
     replay_size: s.ReplaySize = BY_TASK
     n_step: s.NStep = BY_TASK
     n_step_if_steady: Annotated[
-        bool | None, doc("Returns are shorter where the reward changes quickly. None: yes, unless `n_step` is set.")
+        bool | None, doc("Returns are shorter if the reward changes fast. None: yes, unless their span is set.")
     ] = None
-    n_step_if_terminal: Annotated[bool | None, doc("Returns span one step until an episode has terminated.")] = False
+    n_step_if_terminal: Annotated[bool | None, doc("Returns span one step until an episode has terminated.")] = None
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
@@ -183,8 +183,8 @@ class SAC:
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         rare = dict(novelty=3.0 * free, sparse_targets=free and self.n_step is None and self.pessimism is None)
-        steady = self.n_step is None and not self.n_step_if_terminal
-        sized = filled(self, spec, n_step_if_steady=steady, critic_decay=default_decay(spec), **exact, **rare)
+        spans = dict(n_step_if_steady=self.n_step is None and self.n_step_if_terminal is None, n_step_if_terminal=False)
+        sized = filled(self, spec, critic_decay=default_decay(spec), **spans, **exact, **rare)
         per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
         return filled(sized, spec, target_entropy=per_action * spec.action_size)
 

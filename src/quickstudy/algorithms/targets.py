@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeAlias
 
 from quickstudy.algorithms.parts import jnp, memory
 from quickstudy.core import Array
 
-if TYPE_CHECKING:
-    from quickstudy.algorithms.sac import SAC, Policy
-
-Settings = TypeVar("Settings", bound="SAC")
+SAC: TypeAlias = Any  # both are in sac.py, which imports this module
+Policy: TypeAlias = Any
 SPARSE_N_STEP = 4
 MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to over a return
 
@@ -50,7 +48,7 @@ def with_bonus(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
     )
 
 
-def with_hope(sac: Settings, policy: Policy) -> Settings:
+def with_hope(sac: SAC, policy: Policy) -> SAC:
     """With the pessimism that is due. The lesser twin shuns what is little known, which pays where a plant can fall."""
     searching = policy.sparsity if sac.sparse_targets else None
     if not (sac.hope or searching):

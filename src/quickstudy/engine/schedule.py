@@ -17,6 +17,11 @@ class Counters:
     masked: bool = False  # whether a mask has ever ruled out an action
     logged: int = 0  # of the head start: those that were prefilled in this run
 
+    @property
+    def inherited(self) -> int:
+        """Of the head start: those of the run that this one started from."""
+        return self.head_start - self.logged
+
 
 def warmup_left(plan: Plan, counters: Counters, copies: int) -> int:
     # Not `endings`, which starts again when the replay is dropped, and would bring back the random actions.

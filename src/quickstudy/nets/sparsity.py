@@ -47,7 +47,7 @@ class Sparsity(eqx.Module):
 
     recent: Array  # the reward and the effort of its last two steps
     rows: Array  # of all copies
-    endings: Array  # likewise
+    endings: Array  # of all copies
     finds: Array
     dense: Array
     copies: int = eqx.field(static=True)
