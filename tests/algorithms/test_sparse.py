@@ -45,6 +45,11 @@ def test_the_bonus_waits_for_six_episodes_and_is_gone_after_twenty_finds(endings
     assert replace(sparsity, finds=np.float32(finds)).bonus(ACTIONS[:8, None]).any() == paid
 
 
+@pytest.mark.parametrize(("rewards", "paid"), [(-0.1 * ACTIONS**2, True), (0 * TIME - 1, False), (TIME == 199, False)])
+def test_the_bonus_does_not_wait_where_effort_is_charged_for(rewards, paid):
+    assert watched(rewards).bonus(ACTIONS[:8, None]).any() == paid
+
+
 def test_copies_that_are_paid_differently_make_no_finds():
     three = Spec((True, True), low=(-1.0,), high=(1.0,), copies=3)
     assert watched(np.where(TIME % 3, 5, PASS), three).finds == 2

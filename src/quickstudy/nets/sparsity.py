@@ -79,8 +79,14 @@ class Sparsity(eqx.Module):
         """Not without evidence: a subclass of SAC with an `observe` of its own may never show it a step."""
         return ~self.dense & (self.rows > 0)
 
+    @property
+    def charged(self) -> Array:
+        """Whether effort is paid for. Waiting is then no search, since all that it teaches is to keep still."""
+        earlier, last = self.recent[:, 0]
+        return (earlier != last) & (earlier != 0) & (last != 0)
+
     def bonus(self, vectors: Array) -> Array:
         """For a batch of standardised observations."""
-        begun = jnp.maximum(self.endings, self.rows // LONG) >= PATIENCE
+        begun = self.charged | (jnp.maximum(self.endings, self.rows // LONG) >= PATIENCE)
         left = begun * self.sparse * jax.nn.relu(1 - self.finds * self.copies / ENOUGH) ** 3
         return jax.lax.cond(left > 0, lambda: left * isolation(vectors), lambda: jnp.zeros(len(vectors)))
