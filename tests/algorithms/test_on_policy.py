@@ -101,6 +101,20 @@ def test_the_textbook_updates_and_lowers_epsilon_by_episodes():
     assert agent.state.policy.options.actor.network.heads.layers[0].weight.shape == (6, 2, 128)
 
 
+def test_diversity_moves_the_running_option_away_from_the_other_and_leaves_that_one_alone():
+    def pull(diversity):
+        algorithm, state = rigged(replace(BARE, diversity=diversity), q=[0, 0])
+        other_leans_to_the_first_action = jnp.log(jnp.array([0.5, 0.5, 0.64, 0.36]))
+        options = eqx.tree_at(
+            lambda o: o.actor.network.heads.layers[0].bias, state.policy.options, other_leans_to_the_first_action
+        )
+        gradient, _ = jax.grad(algorithm.loss, has_aux=True)(options, examples(algorithm, state, [0]))
+        return np.asarray(gradient.actor.network.heads.layers[0].bias)
+
+    slope = 0.5**0.5 * (0.8 - 0.6) / 4  # of sqrt(0.64 p) + sqrt(0.36 (1 - p)), by a logit, at p = 1/2
+    assert pull(2) - pull(0) == approx([2 * slope, -2 * slope, 0, 0], abs=1e-6)
+
+
 def test_the_logs_measure_length_usage_and_divergence():
     algorithm, state = rigged(q=[0, 0])
     actor = eqx.tree_at(

@@ -2,7 +2,7 @@
 
     on arrival   U(s', o) = (1 - beta) Q(s', o) + beta (max Q(s', .) - cost),  beta = beta(s', o)
     advantage    A = r + gamma U(s', o) - Q(s, o), summed along the episode as in PPO
-    policies     pi(a|s, o) climb A, and Q(s, o) learns Q_old(s, o) + A
+    policies     pi(a|s, o) climb A, less their overlap with the other options; Q(s, o) learns Q_old(s, o) + A
     termination  minimises beta (Q(s', o) - max Q(s', .) + cost + margin)
 
 The deliberation cost is from Harb et al. 2018, and PPO as the inner learner from Klissarov et al. 2017.
@@ -25,14 +25,27 @@ from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, 
 from quickstudy.settings import BY_TASK, doc, settings
 
 
+def overlaps(policies: Any, option: Array) -> Array:
+    """[row, option]: how alike the running option and each other one act, from 0 to 1. 0 for itself.
+
+    Only the running one is moved. An option that seldom runs would be pushed by every row, and taught by few.
+    """
+    running = jax.tree.map(lambda leaf: leaf[:, None], maths.pick(policies, option))
+    overlap = running.overlap(jax.lax.stop_gradient(policies))
+    return overlap * (1 - jax.nn.one_hot(option, overlap.shape[1]))
+
+
 @settings
 class OptionCritic:
     """Option-Critic, for discrete or continuous actions."""
 
     options: Annotated[int, Meta(ge=1, le=256), doc("How many options there are.")] = 4
     inner: Annotated[Literal["ppo", "gradient"], doc("ppo, or one plain policy gradient step per rollout.")] = "ppo"
-    margin: Annotated[s.NonNegative, doc("How much better another option must be for this one to end.")] = 0.01
-    deliberation_cost: Annotated[s.NonNegative, doc("What the learner pays at each switch.")] = 0.02
+    margin: Annotated[s.NonNegative, doc("How much better another option must be for this one to end.")] = 0.0
+    deliberation_cost: Annotated[s.NonNegative, doc("What the learner pays at each switch.")] = 0.01
+    diversity: Annotated[
+        s.NonNegative | None, doc("What an option pays for acting as the others would. None: 0.5 with ppo, else 0.")
+    ] = None
     epsilon: Annotated[s.Share, doc("The first chance that a new option is picked at random.")] = 0.2
     final_epsilon: Annotated[s.Share, doc("The chance that it falls to, if it starts above.")] = 0.2
     epsilon_factor: Annotated[s.Share, doc("What it is multiplied by after each episode.")] = 0.995
@@ -89,7 +102,8 @@ class OptionCritic:
 
     def loss(self, options: Options, batch: Example) -> tuple[Array, Metrics]:
         steps = batch.steps
-        distribution = maths.pick(options.actor(steps.observation), batch.option)
+        policies = options.actor(steps.observation)
+        distribution = maths.pick(policies, batch.option)
         log_ratio = distribution.log_probability(steps.action) - batch.log_probability
         q = maths.pick(options.critic(steps.observation), batch.option)
         q = q[:, 0] if q.shape[-1] == 1 else maths.pick(q, steps.action[:, 0])
@@ -104,10 +118,11 @@ class OptionCritic:
             "value_loss": (q - batch.target) ** 2,
             "termination_loss": (steps.discount > 0) * termination_loss,
             "entropy": distribution.entropy(),
+            "option_overlap": overlaps(policies, batch.option).sum(axis=1) / max(self.options - 1, 1),
         }
         mean = {name: maths.mean_over(term, batch.live) for name, term in terms.items()}
         loss = mean["policy_loss"] + mean["termination_loss"] + self.value_weight * mean["value_loss"]
-        return loss - self.entropy_weight * mean["entropy"], mean
+        return loss + self.diversity * mean["option_overlap"] - self.entropy_weight * mean["entropy"], mean
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         rollout, store = memory.drain(state.memory, self.gamma)
@@ -148,7 +163,7 @@ class OptionCritic:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous", "discrete")
-        return filled(self, spec)
+        return filled(self, spec, diversity=0.5 if self.inner == "ppo" else 0.0)  # sized for standardised advantages
 
     def plan(self, spec: Spec) -> Plan:
         period, by_episode = self.episodes_per_update or self.rollout, self.episodes_per_update is not None
@@ -174,10 +189,8 @@ class OptionCritic:
     def describe_options(self, options: Options, examples: Example, carry: Carry) -> Metrics:
         """Length, usage and divergence. Any one of them alone can hide a collapse."""
         usage = examples.live @ jax.nn.one_hot(examples.option, self.options) / jnp.maximum(examples.live.sum(), 1)
-        policies: Any = options.actor(examples.steps.observation)
-        running = jax.tree.map(lambda leaf: leaf[:, None], maths.pick(policies, examples.option))
         # Hellinger's distance from the running option to each other one, weighted by that one's usage.
-        distance = jnp.sqrt(jax.nn.relu(1 - running.overlap(policies)))
+        distance = jnp.sqrt(jax.nn.relu(1 - overlaps(options.actor(examples.steps.observation), examples.option)))
         others = usage * (1 - jax.nn.one_hot(examples.option, self.options)) * examples.live[:, None]
         return {
             "option_length": examples.live.sum() / jnp.maximum(examples.live @ (carry.age == 1), 1),
@@ -193,7 +206,7 @@ class OptionCritic:
         if max(metrics[f"option_usage_{index}"] for index in range(self.options)) > 0.95:
             yield "The options have collapsed into one, which runs nearly always. Lower deliberation_cost."
         elif metrics["option_divergence"] < 0.02:
-            yield "The options have collapsed into copies: they act alike. Train for longer, or set separate=True."
+            yield "The options have collapsed into copies: they act alike. Train for longer, or raise diversity."
 
 
 class Options(NamedTuple):

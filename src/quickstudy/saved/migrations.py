@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3
+from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, OptionCritic
 from quickstudy.saved.header import FORMAT, Header
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     PPO: dict(recurrent=False),
     TD3: dict(hindsight=0),
     DQN: dict(hindsight=0),
+    OptionCritic: dict(diversity=0),
     MBPO: dict(terminal_caution=1),
     PADDPG: dict(dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1),
 }
