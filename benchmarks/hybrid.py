@@ -10,6 +10,9 @@ HOUR = 3_600
 SOCCER, CAR = "quickstudy/Soccer-v0", "MountainCarContinuous-v0"
 PLAIN_SAC = qs.SAC(novelty=0, sparse_targets=False)
 GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.Environment(SOCCER, {"reward": "goal"})
+WITHOUT = dict(
+    multi_pass=False, dueling=False, twin=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1
+)
 
 
 def until(env, algorithm, measure, target, every, budget, episodes, seed):
@@ -25,6 +28,10 @@ def scoring(env, algorithm, target, budget, every=50_000):
     return partial(until, env, algorithm, "success_rate", target, every, budget, 100)
 
 
+def platform(algorithm, budget):
+    return partial(until, "quickstudy/Platform-v0", algorithm, "mean", 0.95, 5_000, budget, 100)
+
+
 def with_bonuses(measure, algorithm):
     bonuses = {bonus: qs.Curious(algorithm, bonus=bonus) for bonus in ("rnd", "curiosity")}
     return {label: measure(learner) for label, learner in (bonuses | {"no bonus": algorithm}).items()}
@@ -32,10 +39,8 @@ def with_bonuses(measure, algorithm):
 
 # name: (seeds, {label: function of the seed})
 PARTS = {
-    "platform": (
-        5,
-        {"defaults": partial(until, "quickstudy/Platform-v0", qs.PADDPG(), "mean", 0.95, 5_000, 100_000, 100)},
-    ),
+    "platform": (5, {"defaults": platform(qs.PADDPG(), 100_000)}),
+    "remedies": (3, {f"{name}={off}": platform(qs.PADDPG(**{name: off}), 50_000) for name, off in WITHOUT.items()}),
     "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000, every=15_000)}),
     "soccer": (3, {"defaults": scoring(SOCCER, qs.PADDPG(), 0.9, 1_000_000)}),
     "soccer-textbook": (1, {"textbook": scoring(SOCCER, qs.PADDPG(**qs.PADDPG.recipes["textbook"]), 0.9, 1_000_000)}),
