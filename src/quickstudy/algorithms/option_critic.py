@@ -44,8 +44,8 @@ class OptionCritic:
     margin: Annotated[s.NonNegative, doc("How much better another option must be for this one to end.")] = 0.0
     deliberation_cost: Annotated[s.NonNegative, doc("What the learner pays at each switch.")] = 0.01
     diversity: Annotated[
-        s.NonNegative | None, doc("What an option pays for acting as the others would. None: 0.5 with ppo, else 0.")
-    ] = None
+        s.NonNegative, doc("What an option pays for acting as the others would. None: 0.5 with ppo, else 0.")
+    ] = BY_TASK
     epsilon: Annotated[s.Share, doc("The first chance that a new option is picked at random.")] = 0.2
     final_epsilon: Annotated[s.Share, doc("The chance that it falls to, if it starts above.")] = 0.2
     epsilon_factor: Annotated[s.Share, doc("What it is multiplied by after each episode.")] = 0.995
