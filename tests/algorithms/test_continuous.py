@@ -125,7 +125,7 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
 def test_one_more_feature_moves_no_default_far(cls):
     sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]
-    for name in ["learning_rate", "batch_size", "warmup", "pessimism", "hope", "prediction_weight"]:
+    for name in ["learning_rate", "batch_size", "warmup", "hope", "prediction_weight"]:
         values = np.array([getattr(algorithm, name) for algorithm in sized])
         assert 0 < abs(np.diff(values)).max() <= np.ptp(values) / 4, name
 
@@ -227,7 +227,7 @@ def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, termi
     assert np.median(jax.jit(sac.replayed)(state.memory, state.policy, KEY).discount) == 0.5**span
 
 
-@pytest.mark.parametrize(("terminated", "settings", "due"), [((), {}, 0), ([59], {}, 0.6), ((), {"pessimism": 1}, 1)])
+@pytest.mark.parametrize(("terminated", "settings", "due"), [((), {}, 0), ([59], {}, 1), ((), {"pessimism": 0.6}, 0.6)])
 def test_a_large_task_has_no_pessimism_until_an_episode_terminates(terminated, settings, due):
     sac, state = having_seen(np.sin(TIME), terminated, **settings)
     assert with_hope(sac, state.policy).min_q(np.array([[6.0], [2.0]])) == approx([4 - 2 * due])
