@@ -17,14 +17,15 @@ PARTS = ["options", "transfer"]
 ROOMS, MOVED = "quickstudy/FourRooms-v0", {"goal": (10, 9)}
 LEARNERS = {
     "Option-Critic": qs.OptionCritic(),
+    "no diversity": qs.OptionCritic(diversity=0),
     "flat PPO": qs.PPO(),
     "plain gradient": qs.OptionCritic(inner="gradient", rollout=64),
 }
 BEFORE, AFTER, EVERY, COPIES = 40_000, 40_000, 2_000, 8
 
 
-def options(seed, steps=100_000, episodes=1_000):
-    agent = qs.Agent(ROOMS, qs.OptionCritic(), seed=seed).learn(steps)
+def options(seed, steps=100_000, episodes=1_000, **settings):
+    agent = qs.Agent(ROOMS, qs.OptionCritic(**settings), seed=seed).learn(steps)
     with lent_simulator(agent, ROOMS) as simulator:
         traces = trace_options(agent, simulator, episodes)
     ran, began = (np.concatenate([getattr(trace, field) for trace in traces]) for field in ("options", "began"))
@@ -73,7 +74,7 @@ def summary(values, budget):
 def run(part, bench):
     results, table = bench.results(f"rooms-{part}"), []
     if part == "options":
-        by_seed(results, bench.seeds(5), {"Option-Critic": options})
+        by_seed(results, bench.seeds(5), {"Option-Critic": options, "no diversity": partial(options, diversity=0)})
         return
     for seed in bench.seeds(20):
         for label, algorithm in LEARNERS.items():

@@ -103,7 +103,7 @@ def test_the_textbook_updates_and_lowers_epsilon_by_episodes():
 
 def test_diversity_moves_the_running_option_away_from_the_other_and_leaves_that_one_alone():
     def pull(diversity):
-        algorithm, state = rigged(replace(BARE, diversity=diversity), q=[0, 0])
+        algorithm, state = rigged(replace(BARE, diversity=diversity, deliberation_cost=0), q=[0, 0])
         other_leans_to_the_first_action = jnp.log(jnp.array([0.5, 0.5, 0.64, 0.36]))
         options = eqx.tree_at(
             lambda o: o.actor.network.heads.layers[0].bias, state.policy.options, other_leans_to_the_first_action
@@ -113,6 +113,13 @@ def test_diversity_moves_the_running_option_away_from_the_other_and_leaves_that_
 
     slope = 0.5**0.5 * (0.8 - 0.6) / 4  # of sqrt(0.64 p) + sqrt(0.36 (1 - p)), by a logit, at p = 1/2
     assert pull(2) - pull(0) == approx([2 * slope, -2 * slope, 0, 0], abs=1e-6)
+
+
+def test_switches_are_cheaper_where_options_are_kept_distinct():
+    asked = [{}, {"diversity": 0}, {"inner": "gradient"}, {"margin": 1}]
+    resolved = [qs.OptionCritic(**settings).resolve(SWITCH_SPEC) for settings in asked]
+    prices = [(one.diversity, one.margin, one.deliberation_cost) for one in resolved]
+    assert prices == [(0.5, 0, 0.01), (0, 0.01, 0.02), (0, 0.01, 0.02), (0.5, 1, 0.01)]
 
 
 def test_the_logs_measure_length_usage_and_divergence():

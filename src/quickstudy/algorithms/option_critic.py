@@ -41,8 +41,12 @@ class OptionCritic:
 
     options: Annotated[int, Meta(ge=1, le=256), doc("How many options there are.")] = 4
     inner: Annotated[Literal["ppo", "gradient"], doc("ppo, or one plain policy gradient step per rollout.")] = "ppo"
-    margin: Annotated[s.NonNegative, doc("How much better another option must be for this one to end.")] = 0.0
-    deliberation_cost: Annotated[s.NonNegative, doc("What the learner pays at each switch.")] = 0.01
+    margin: Annotated[
+        s.NonNegative, doc("How much better another option must be for this one to end. None: 0.01, 0 with diversity.")
+    ] = BY_TASK
+    deliberation_cost: Annotated[
+        s.NonNegative, doc("What the learner pays at each switch. None: 0.02, 0.01 with diversity.")
+    ] = BY_TASK
     diversity: Annotated[
         s.NonNegative, doc("What an option pays for acting as the others would. None: 0.5 with ppo, else 0.")
     ] = BY_TASK
@@ -163,7 +167,10 @@ class OptionCritic:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous", "discrete")
-        return filled(self, spec, diversity=0.5 if self.inner == "ppo" else 0.0)  # sized for standardised advantages
+        sized = filled(self, spec, diversity=0.5 if self.inner == "ppo" else 0.0)  # fits standardised advantages
+        # Options that differ must take turns, so a switch has to be cheaper.
+        margin, cost = (0.0, 0.01) if sized.diversity else (0.01, 0.02)
+        return filled(sized, spec, margin=margin, deliberation_cost=cost)
 
     def plan(self, spec: Spec) -> Plan:
         period, by_episode = self.episodes_per_update or self.rollout, self.episodes_per_update is not None
