@@ -75,7 +75,8 @@ SWITCHES = [
 ]  # fmt: skip
 SMALL_PIECES = [{}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1)]
 LARGE_PIECES = [
-    dict(n_step=1), dict(pessimism=1), dict(delay=1), dict(hidden=(64, 64), batch_size=64, learning_rate=3e-3)
+    {}, dict(prediction_weight=0), dict(action_gain=1), dict(damp_idle=False), dict(critic_decay=0), dict(n_step=1),
+    dict(hope=0), dict(entropy_per_action=-1), dict(warmup_episodes=0), dict(delay=1),
 ]  # fmt: skip
 
 # name: (seeds, {label: function of the seed})
@@ -100,8 +101,8 @@ PARTS = {
         for task in ("pendulum", "inverted-pendulum", "reacher") for settings in SMALL_PIECES
     }),
     "large-pieces": (3, {
-        changed(settings): partial(after, "Walker2d-v5", 40_000, algorithm=qs.SAC(**settings))
-        for settings in LARGE_PIECES
+        f"{name}: {changed(settings)}": partial(after, f"{name}-v5", 40_000, algorithm=qs.SAC(**settings))
+        for name in ROBOTS[1:4] for settings in LARGE_PIECES
     }),
     "option-critic": (5, {
         "CartPole-v1": option_critic("CartPole-v1", 475, 1_000, 60_000, again=True),
