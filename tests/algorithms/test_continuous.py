@@ -122,6 +122,12 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
     assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width, width, 64]
 
 
+@pytest.mark.parametrize(("features", "actions", "decay"), [(10, 2, 0), (11, 3, 0.01), (17, 6, 0.02), (348, 17, 0.1)])
+def test_only_the_critics_of_larger_tasks_decay(features, actions, decay):
+    spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
+    assert qs.SAC().resolve(spec).critic_decay == decay
+
+
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
 def test_one_more_feature_moves_no_default_far(cls):
     sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]

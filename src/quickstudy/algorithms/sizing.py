@@ -73,7 +73,7 @@ def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, Any]:
 
 def default_decay(spec: Spec) -> float:
     """The more features, the more of them a critic can fit noise to."""
-    return 0 if spec.images else min(round(spec.features / 1000, 2), 0.1)
+    return min(round(largeness(spec) * spec.features / 1000, 2), 0.1)
 
 
 def _default_conv(image: Image, spec: Spec) -> tuple[tuple[int, int, int], ...]:
