@@ -125,13 +125,13 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 @pytest.mark.parametrize(("features", "actions", "decay"), [(10, 2, 0), (11, 3, 0.01), (17, 6, 0.02), (348, 17, 0.1)])
 def test_only_the_critics_of_larger_tasks_decay(features, actions, decay):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert qs.SAC().resolve(spec).critic_decay == decay
+    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == [decay, 0]
 
 
-@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
-def test_one_more_feature_moves_no_default_far(cls):
+@pytest.mark.parametrize(("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"])])
+def test_one_more_feature_moves_no_default_far(cls, own):
     sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]
-    for name in ["learning_rate", "batch_size", "warmup", "hope", "prediction_weight"]:
+    for name in ["learning_rate", "batch_size", "warmup", *own]:
         values = np.array([getattr(algorithm, name) for algorithm in sized])
         assert 0 < abs(np.diff(values)).max() <= np.ptp(values) / 4, name
 
