@@ -2,6 +2,7 @@
 
 from quickstudy import tasks
 from quickstudy.agent.agent import Agent, load
+from quickstudy.agent.cohort import Cohort
 from quickstudy.agent.evaluation import Evaluation, evaluate
 from quickstudy.algorithms import DQN, MBPO, PADDPG, PPO, SAC, TD3, OptionCritic
 from quickstudy.algorithms.curious import Curious
@@ -28,6 +29,7 @@ __all__ = [
     "SAC",
     "TD3",
     "Agent",
+    "Cohort",
     "Curious",
     "Environment",
     "Error",

@@ -62,12 +62,20 @@ class BatchLoop:
     def under_way(self) -> bool:
         return self._block is not None
 
+    @property
+    def waiting(self) -> int:
+        """Steps that have been gathered, and not yet recorded."""
+        return len(self._block.copy) - self._taken if self._block else 0
+
+    def give(self, block: Block) -> None:
+        self._block, self._taken = block, 0
+
     def take(self, most: int) -> list[tuple[Progress, Sums]]:
         """Records from one to `most` steps. It reports each that ends an episode, and the last."""
         engine, counters = self.engine, self.engine.counters
         try:
-            while self._block is None or self._taken == len(self._block.copy):
-                self._block, self._taken = self.source.gather(), 0
+            while self._block is None or not self.waiting:
+                self.give(self.source.gather())
         except BaseException:
             self.abandon()  # no one knows where the copies stand
             raise

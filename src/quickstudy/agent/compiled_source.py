@@ -13,7 +13,7 @@ from quickstudy.agent.batch_loop import Block
 from quickstudy.core import Observation, Steps
 from quickstudy.engine import seeds
 from quickstudy.engine.engine import Engine
-from quickstudy.engine.rollouts import Dynamics, Position, Rollouts, Stepped
+from quickstudy.engine.rollouts import Dynamics, Position, Request, Rollouts, Stepped
 from quickstudy.engine.seeds import Stream
 from quickstudy.envs.actions.flat import ContinuousActions
 from quickstudy.envs.batches import laid_out
@@ -67,8 +67,8 @@ def _numbers(info: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 class CompiledSource:
     def __init__(self, engine: Engine, codec: Codec, env: Gymnax):
         self.engine, self.codec = engine, codec
-        self._dynamics = dynamics_of(env, codec, engine.spec.copies)
-        self._rollouts = Rollouts(engine.programs, self._dynamics)
+        self.dynamics = dynamics_of(env, codec, engine.spec.copies)
+        self._rollouts = Rollouts(engine.programs, self.dynamics)
         self._position: Position | None = None
         self._copy = np.tile(np.arange(engine.spec.copies), self._rollouts.most_rounds)
 
@@ -76,26 +76,30 @@ class CompiledSource:
         self._position = None
 
     def gather(self) -> Block:
-        engine, counters, copies, chunk = (
-            self.engine,
-            self.engine.counters,
-            self.engine.spec.copies,
-            self.engine.plan.chunk,
-        )
+        request = self.request()
+        return self.block(request, *self._rollouts.run(self.engine.acting_policy(), request))
+
+    def request(self) -> Request:
+        """For the steps as far as the next update."""
+        engine, counters = self.engine, self.engine.counters
+        copies, chunk = engine.spec.copies, engine.plan.chunk
         if self._rollouts.programs is not engine.programs:  # the algorithm's settings have changed
-            self._rollouts = Rollouts(engine.programs, self._dynamics)
+            self._rollouts = Rollouts(engine.programs, self.dynamics)
         if self._position is None:
             self._position = self._rollouts.start(seeds.key_data(engine.seed, Stream.RESET, counters.episodes))
             counters.episodes += copies
-        rounds = -((counters.rows % chunk - chunk) // copies)  # as far as the next update
+        rounds = -((counters.rows % chunk - chunk) // copies)
         warming = min(engine.warmup_left, rounds * copies)
         keys = np.array([seeds.key_data(engine.seed, own, counters.steps) for own in (Stream.ACT, Stream.SIMULATOR)])
-        self._position, steps, info = self._rollouts.run(
-            engine.acting_policy(), self._position, rounds, keys, self._random(warming), warming
-        )
+        return Request(self._position, np.array([rounds, warming], "int32"), keys, self._random(warming))
+
+    def block(self, request: Request, position: Position, rows: tuple[Steps, dict[str, np.ndarray]]) -> Block:
+        """From the rollout that met the request."""
+        self._position, count = position, int(request.counts[0]) * self.engine.spec.copies
+        steps, info = jax.tree.map(lambda column: column[:count], rows)
         self._require_finite(steps)
         steps, info = steps._replace(reward=steps.reward.astype(float)), {k: v.astype(float) for k, v in info.items()}
-        return Block(steps, self._copy[: rounds * copies], info)
+        return Block(steps, self._copy[:count], info)
 
     def _random(self, rows: int) -> np.ndarray:
         engine, spec = self.engine, self.engine.spec

@@ -24,15 +24,17 @@ def available_bytes(device: jax.Device) -> int:
     return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def require_room(template: State, algorithm: Algorithm | None, device: jax.Device, held: int = 0) -> None:
-    """`held` bytes of the state are in memory already. Without an algorithm, its settings are past changing."""
-    needed, room = _bytes(template), int(USABLE * (available_bytes(device) + held))
+def require_room(
+    template: State, algorithm: Algorithm | None, device: jax.Device, held: int = 0, times: int = 1
+) -> None:
+    """For the state, so many `times`. `held` bytes are in memory already. Without an algorithm, settings are fixed."""
+    needed, room = times * _bytes(template), int(USABLE * (available_bytes(device) + held))
     if needed <= room:
         return
     rows = getattr(algorithm, "replay_size", None)
     remedy = "Use smaller networks or rollouts." if algorithm else "Free some, or load best.safetensors instead."
     if rows:
-        in_replay = _bytes([leaf for leaf in jax.tree.leaves(template.memory) if leaf.shape[:1] >= (rows,)])
+        in_replay = times * _bytes([leaf for leaf in jax.tree.leaves(template.memory) if leaf.shape[:1] >= (rows,)])
         if in_replay and (fits := int(0.9 * rows * (room - (needed - in_replay)) / in_replay)) > 0:
             remedy = f"replay_size={round(fits, 2 - len(str(fits)))} would fit."
     raise Error(f"This agent needs {needed / 1e9:,.1f} GB of memory, and {room / 1e9:,.1f} GB can be spared. {remedy}")

@@ -29,6 +29,15 @@ class Lagging(NamedTuple):
     reports: Metrics
 
 
+class Lesson(NamedTuple):
+    """A chunk of steps, and what is to be done with it."""
+
+    steps: Steps
+    due: np.ndarray  # runs of each phase
+    key: np.ndarray
+    step: int
+
+
 class Engine:
     """Steps gather on the host and go over in whole chunks, so a run does not depend on how it is split.
 
@@ -61,6 +70,7 @@ class Engine:
         self._lagging: Lagging | None = None
         self._thread = ThreadPoolExecutor(1, "quickstudy-learning")  # it starts with its first job
         self._learning: Future | None = None
+        self.lessons: list[Lesson] | None = None  # they wait here while the state is lent
 
     def _blank(self, rows: int) -> Steps:
         return blank_steps(self.spec, rows, self.plan.carry)
@@ -205,19 +215,37 @@ class Engine:
         self._widen_seen(steps.observation.vector)
         due = schedule.due(self.plan, self.counters, int(np.count_nonzero(steps.terminated | steps.truncated)))
         key = seeds.key_data(self.seed, Stream.TRAIN, self.counters.steps + self.counters.head_start)
+        lesson = Lesson(steps, np.array(due, "int32"), key, self.counters.steps)
+        if self.lessons is not None:
+            self.lessons.append(lesson)
+            return
         self.allocate()
         if self.overlap:
             self._lagging = Lagging(self.programs.copy(self._policy()), self._reports)
         if self.overlap and self.programs.can_advance:  # compiling runs the user's code, which stays on their thread
-            self._learning = self._thread.submit(self._learn, steps, due, key, self.counters.steps)
+            self._learning = self._thread.submit(self._learn, lesson)
         else:
-            self._learn(steps, due, key, self.counters.steps)
+            self._learn(lesson)
 
-    def _learn(self, steps: Steps, due: list[int], key: np.ndarray, step: int) -> None:
-        self._leaves, reports = self.programs.advance(self._leaves, steps, np.array(due, "int32"), key, step)
-        for times, report in zip(due, reports, strict=True):
+    def _learn(self, lesson: Lesson) -> None:
+        self._leaves, reports = self.programs.advance(self._leaves, *lesson)
+        self.note(lesson, reports)
+
+    def note(self, lesson: Lesson, reports: Sequence[Metrics]) -> None:
+        for times, report in zip(lesson.due.tolist(), reports, strict=True):
             if times:
                 self._reports = self._reports | report
+
+    def lend(self) -> list[jax.Array]:
+        """The state, for another to learn with until `take_back`."""
+        self.allocate()
+        self.lessons = []
+        return self._leaves
+
+    def take_back(self, leaves: list[jax.Array]) -> None:
+        self._leaves, waiting, self.lessons = leaves, self.lessons or [], None
+        for lesson in waiting:
+            self._learn(lesson)
 
     def run_offline(self, phase: int) -> None:
         """Learns from what is stored, by one of the algorithm's offline phases."""

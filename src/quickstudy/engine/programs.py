@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.stages import Compiled
 from jax.tree_util import PyTreeDef
+from numpy.typing import ArrayLike
 
 from quickstudy.core import Algorithm, Decision, Metrics, Observation, Spec, State, Steps
 from quickstudy.engine import annealing
@@ -49,10 +50,13 @@ def _repeat(work: Work, times: Array, state: State, key: Array) -> tuple[State, 
 
 
 class Programs:
-    """Trees cross into a program as flat lists: walking one costs more than a small network's arithmetic."""
+    """Trees cross into a program as flat lists: walking one costs more than a small network's arithmetic.
 
-    def __init__(self, algorithm: Algorithm, spec: Spec, device: str | None):
-        self.algorithm, self.spec, self.plan = algorithm, spec, algorithm.plan(spec)
+    If they are `stacked`, every argument and result has a further first axis, over seeds.
+    """
+
+    def __init__(self, algorithm: Algorithm, spec: Spec, device: str | None, stacked: bool = False):
+        self.algorithm, self.spec, self.plan, self.stacked = algorithm, spec, algorithm.plan(spec), stacked
         self._schedules = annealing.schedules_of(algorithm)
         try:
             self.device = jax.devices(device)[0]
@@ -73,6 +77,7 @@ class Programs:
         with single_precision():
             if name not in self._compiled:
                 with jax.default_device(self.device):
+                    function = jax.vmap(function) if self.stacked else function
                     if self._fingerprint:
                         function = cached_trace(function, arguments, (self._fingerprint, name))
                     jitted = jax.jit(function, donate_argnums=(0,) if in_place else ())
@@ -96,7 +101,7 @@ class Programs:
         return self._call((explore, len(observation.vector)), act, policy, carry, observation, key)
 
     def advance(
-        self, state: list[Array], steps: Steps, due: np.ndarray, key: np.ndarray, step: int = 0
+        self, state: list[Array], steps: Steps, due: np.ndarray, key: np.ndarray, step: ArrayLike = 0
     ) -> tuple[list[Array], list[Metrics]]:
         """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused.
 
@@ -115,14 +120,14 @@ class Programs:
                 )
             return jax.tree.leaves(tree), metrics
 
-        now = np.float32(step) if self._schedules else None
-        reports: list[Metrics] = [{} for _ in range(max(len(due), 1))]
+        now, phases = np.asarray(step, "float32") if self._schedules else None, len(self.plan.phases)
+        reports: list[Metrics] = [{} for _ in range(max(phases, 1))]
         for index in range(len(reports)):
-            if not (index and self.can_advance) or due[index]:
+            if not (index and self.can_advance) or due[..., index].any():
                 phase, arguments = functools.partial(run, index), (state, None if index else steps, due, key, now)
                 state, reports[index] = self._call(f"phase {index}", phase, *arguments, in_place=True)
         self.can_advance = True
-        return state, reports[: len(due)]
+        return state, reports[:phases]
 
     def offline(self, state: list[Array], index: int, key: np.ndarray, step: int) -> tuple[list[Array], Metrics]:
         """Runs one of the algorithm's offline phases. Those with the same function share a program."""

@@ -40,6 +40,15 @@ class Position(NamedTuple):
     fresh: Array  # where an episode is about to begin
 
 
+class Request(NamedTuple):
+    """For a rollout."""
+
+    position: Position
+    counts: Array | np.ndarray  # of rounds, and of the first rows that play `random`
+    keys: Array | np.ndarray  # the first step's, for acting and for the simulator
+    random: Array | np.ndarray
+
+
 class Rollouts:
     """Up to a chunk of steps a call. How many rounds is data, so one program serves."""
 
@@ -63,22 +72,18 @@ class Rollouts:
             self._start = self._start or compiled(jax.jit(start), key, runs_once=True)
         return self._start(key)
 
-    def run(
-        self, policy: list[Array], position: Position, rounds: int, keys: np.ndarray, random: np.ndarray, warming: int
-    ) -> tuple[Position, Steps, dict[str, np.ndarray]]:
-        """`keys` are the first step's, for acting and for the simulator. The first `warming` rows play `random`."""
-        arguments = policy, position, np.array([rounds, warming], "int32"), keys, random
+    def run(self, policy: list[Array], request: Request) -> tuple[Position, tuple[Steps, dict[str, np.ndarray]]]:
+        """Rows beyond the rounds that were asked for are blank."""
         if not self._run:
             with jax.default_device(self.programs.device):
-                self._run = compiled(jax.jit(self._rounds), *arguments)
-        position, rows = self._run(*arguments)
-        steps, info = jax.tree.map(lambda column: np.asarray(column)[: rounds * self._copies], rows)
-        return position, steps, info
+                rounds = jax.vmap(self._rounds) if self.programs.stacked else self._rounds
+                self._run = compiled(jax.jit(rounds), policy, request)
+        position, rows = self._run(policy, request)
+        return position, jax.tree.map(np.asarray, rows)
 
-    def _rounds(
-        self, policy: list[Array], position: Position, counts: Array, keys: Array, random: Array
-    ) -> tuple[Position, object]:
-        programs, copies, (rounds, warming) = self.programs, self._copies, counts
+    def _rounds(self, policy: list[Array], request: Request) -> tuple[Position, object]:
+        position, (rounds, warming), keys, random = jax.tree.map(jnp.asarray, request)
+        programs, copies = self.programs, self._copies
 
         @jax.jit  # so that asking for its shapes and calling it share one trace
         def once(index: Array, now: Position) -> tuple[Position, object]:
