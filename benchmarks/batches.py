@@ -2,14 +2,16 @@
 
 import os
 from functools import partial
+from itertools import product
 
 import gymnasium as gym
 
 from benchmarks.harness import in_process, print_rows
 from benchmarks.probes import speed
 
-PARTS = ["vector", "gymnax", "shares"]
+PARTS = ["vector", "gymnax", "shares", "cohort"]
 STEPS, PLAIN_STEPS = 50 * speed.ROLLOUT, 2 * speed.ROLLOUT
+COHORTS = {"ppo": STEPS, "dqn": 4_000}
 SHARES = [("dqn", "CartPole-v1", 2_000), ("sac", "Pendulum-v1", 1_000)]
 
 
@@ -32,8 +34,12 @@ def run(part, bench):
             for copies in (1, 16):
                 measure = partial(in_process, speed.shares, algorithm, env_id, copies, 0, steps)
                 results.ensure(measure, algorithm=algorithm, copies=copies)
-    for seed in bench.seeds(3) if part != "shares" else ():
-        for label, (probe, arguments, steps, variables) in runs(part).items():
+    elif part == "cohort":
+        for (algorithm, steps), together in product(COHORTS.items(), (False, True)):
+            measure = partial(in_process, speed.cohort, algorithm, bench.asked_seeds or 8, together, steps)
+            results.ensure(measure, algorithm=algorithm, together=together)
+    else:
+        for seed, (label, (probe, arguments, steps, variables)) in product(bench.seeds(3), runs(part).items()):
             results.ensure(partial(in_process, probe, *arguments, seed, steps, **variables), run=label, seed=seed)
     print_rows(results.rows())
 

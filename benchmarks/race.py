@@ -1,5 +1,7 @@
 """Races quickstudy against Stable-Baselines3, SBX and RLtools: steps and seconds to solve, on one core."""
 
+import os
+import sys
 import tempfile
 from functools import cache, partial
 from statistics import median
@@ -7,11 +9,13 @@ from statistics import median
 from benchmarks.harness import PEERS, in_process, python_for, standings
 from benchmarks.probes import race
 
-# name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /busy (as many updates as MBPO
-# makes) or /lasting (goes on to five times the steps that solved it). The first of a row stands for us.
+# name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /two-cores/cold, /busy (as many
+# updates as MBPO makes) or /lasting (goes on to five times the steps that solved it). The first of a row stands for us.
+# The library `release` is an earlier quickstudy, whose `src` is given as EARLIER.
 CONTINUOUS = ["pendulum", "inverted-pendulum", "reacher", "lander-continuous"]
 DISCRETE = ["cartpole", "acrobot", "lander"]
 HELD_OUT = ["double-pendulum", "pusher"]  # docs/benchmarks.md must name any setting that these have led to
+CORES = ["", "/two-cores"]
 PARTS = {
     "ours": [("pendulum", ["ours/sac"]), ("cartpole", ["ours/dqn"])],  # quick, and needs no peer
     "sac": [("pendulum", ["ours/sac", "ours/sac/cold", "ours/mbpo", "sbx/sac/lean", "sbx/sac", "sb3/sac"])],
@@ -27,18 +31,23 @@ PARTS = {
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
     "rltools": [(task, ["ours/sac", "rltools/sac", "rltools/sac/lean"]) for task in CONTINUOUS],
+    "release": [(task, ["ours/sac", "release/sac"]) for task in CONTINUOUS]
+    + [(task, ["ours/dqn", "release/dqn"]) for task in DISCRETE],
+    "first-run": [("pendulum", [f"{library}/sac{cores}/cold" for library in ("ours", "release")]) for cores in CORES],
     "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in [*CONTINUOUS, *HELD_OUT, "half-cheetah"]],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
     ],
 }
+APART = ["rltools", "release", "first-run"]  # each has a file of its own, so that its rows of ours ran beside the rest
 WARMING_SEED = 999
 
 
-def launch(task, runner, seed, briefly=False):
-    variables = {}
+def launch(task, runner, seed, briefly=False, **variables):
     if runner.startswith("sbx"):
         variables = dict(JAX_COMPILATION_CACHE_DIR=str(PEERS / "cache"), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+    if runner.startswith("release"):
+        variables["PYTHONPATH"] = os.environ.get("EARLIER") or sys.exit("Set EARLIER to an earlier release's src.")
     return in_process(race.run, task, runner, seed, briefly, python=python_for(runner), **variables)
 
 
@@ -51,7 +60,7 @@ def warm(task, runner):
 def measure(task, runner, seed):
     if runner.endswith("/cold"):
         with tempfile.TemporaryDirectory() as empty:
-            return in_process(race.run, task, runner, seed, XDG_CACHE_HOME=empty, HOME=empty)
+            return launch(task, runner, seed, XDG_CACHE_HOME=empty, HOME=empty)
     warm(task, runner)
     return launch(task, runner, seed)
 
@@ -63,7 +72,7 @@ def wants_seed(rows, seed):
 
 
 def run(part, bench):
-    results = bench.results("race-rltools" if part == "rltools" else "race")  # so that its rows of ours ran beside it
+    results = bench.results(f"race-{part}" if part in APART else "race")
     for seed in bench.seeds(10):
         for task, runners in PARTS[part]:
             for runner in runners:

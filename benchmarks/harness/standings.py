@@ -61,6 +61,23 @@ def model_against_none(race, results):
     print_table(["Task, threshold", "MBPO's steps over SAC's", "MBPO's, in thousands", "SAC's", "Seconds"], table)
 
 
+def against_release(race, results):
+    table, ratios = [], []
+    for title, name, runs in tasks_run(race, results):
+        if len(runs) == 2:
+            ours, release = runs.values()
+            ratios.append(ours.seconds / release.seconds)
+            seconds = f"{ours.seconds:.1f} against {release.seconds:.1f}"
+            table.append(
+                [title, name.removeprefix("ours/"), f"{ratios[-1]:.2f}", seconds, ours.by_seed, release.by_seed]
+            )
+    print_table(
+        ["Task, threshold", "Runner", "Our time over the release's", "Seconds", "Thousands of steps", "Its"], table
+    )
+    if ratios:
+        print(f"\nGeometric mean: {geometric_mean(ratios):.2f}")
+
+
 def lasting(race, results):
     table = []
     for title, ours, runs in tasks_run(race, results):
@@ -70,4 +87,4 @@ def lasting(race, results):
     print_table(["Task, threshold", "Still within a tenth", "Score then, by seed"], table)
 
 
-REPORTS = {"model": model_against_none, "lasting": lasting}
+REPORTS = {"model": model_against_none, "lasting": lasting, "release": against_release, "first-run": against_release}

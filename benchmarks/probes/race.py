@@ -1,5 +1,6 @@
 """One run of the race, in a process of its own."""
 
+import os
 import time
 
 STARTED = time.perf_counter()  # before any other import
@@ -74,7 +75,10 @@ def run(task, runner, seed, briefly=False):
         while env.steps < budget and not judge.check(learner.learn(every)):
             pass
 
-    if library == "ours":
+    if "two-cores" in variant:
+        os.sched_setaffinity(0, {0, 1})
+        os.environ["PJRT_NPROC"] = "2"
+    if library in ("ours", "release"):
         import quickstudy as qs
 
         if variant == ["busy"]:

@@ -36,6 +36,23 @@ def ppo(kind, seed, steps):
     return {"steps": steps, "steps a second": round(steps / spent), "score": score(agent)}
 
 
+def cohort(name, seeds, together, steps):
+    """Over all seeds, in one program or one after another. A tenth as many steps go before, to compile."""
+    import quickstudy as qs
+
+    algorithm, copies = (qs.PPO(**QUICK), COPIES) if name == "ppo" else (qs.DQN(replay_size=steps), 8)
+    task = "gymnax/CartPole-v1", algorithm
+    if together:
+        learners = [qs.Cohort(*task, seeds=range(seeds), copies=copies)]
+        agents = learners[0].agents
+    else:
+        learners = agents = [qs.Agent(*task, seed=seed, copies=copies) for seed in range(seeds)]
+    for learner in learners:
+        learner.learn(steps // 10)
+    spent = cpu_seconds(lambda: [learner.learn(steps) for learner in learners])
+    return {"steps a second": round(seeds * steps / spent), "scores": [score(agent) for agent in agents]}
+
+
 class FiveValues:
     """rejax 0.1.3 expects the step that gymnax had before 1.0."""
 
