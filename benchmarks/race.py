@@ -31,13 +31,13 @@ PARTS = {
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
     "rltools": [(task, ["ours/sac", "rltools/sac", "rltools/sac/lean"]) for task in CONTINUOUS],
-    "release": [(task, ["ours/sac", "release/sac"]) for task in CONTINUOUS]
-    + [(task, ["ours/dqn", "release/dqn"]) for task in DISCRETE],
-    "first-run": [("pendulum", [f"{library}/sac{cores}/cold" for library in ("ours", "release")]) for cores in CORES],
     "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in [*CONTINUOUS, *HELD_OUT, "half-cheetah"]],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
     ],
+    "release": [(task, ["ours/sac", "release/sac"]) for task in CONTINUOUS]
+    + [(task, ["ours/dqn", "release/dqn"]) for task in DISCRETE],
+    "first-run": [("pendulum", [f"{library}/sac{cores}/cold" for library in ("ours", "release")]) for cores in CORES],
 }
 APART = ["rltools", "release", "first-run"]  # each has a file of its own, so that its rows of ours ran beside the rest
 WARMING_SEED = 999
@@ -45,7 +45,8 @@ WARMING_SEED = 999
 
 def launch(task, runner, seed, briefly=False, **variables):
     if runner.startswith("sbx"):
-        variables = dict(JAX_COMPILATION_CACHE_DIR=str(PEERS / "cache"), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+        variables["JAX_COMPILATION_CACHE_DIR"] = str(PEERS / "cache")
+        variables["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     if runner.startswith("release"):
         variables["PYTHONPATH"] = os.environ.get("EARLIER") or sys.exit("Set EARLIER to an earlier release's src.")
     return in_process(race.run, task, runner, seed, briefly, python=python_for(runner), **variables)
