@@ -8,10 +8,12 @@ from msgspec import Meta
 from quickstudy.errors import Error
 from quickstudy.validation import CODE as CODE
 from quickstudy.validation import SCHEDULED
+from quickstudy.validation import Usual as Usual
 from quickstudy.validation import annotations as annotations
 from quickstudy.validation import checked as checked
 from quickstudy.validation import description as description
 from quickstudy.validation import holds_code as holds_code
+from quickstudy.validation import is_unset as is_unset
 from quickstudy.validation import settings as settings
 
 

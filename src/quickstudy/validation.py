@@ -20,6 +20,14 @@ SCHEDULED = Meta(extra={"scheduled": True})  # marks a number that may be a `Lin
 CODE = Meta(extra={"code": True})  # marks a setting that holds the user's function
 
 
+class Usual(float):
+    """A default that reads as a number, and yet counts as unset: `resolve` may put another in its place."""
+
+
+def is_unset(value: object) -> bool:
+    return value is None or isinstance(value, Usual)
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that checks each value against its annotation. Those with defaults go by name.
@@ -143,6 +151,8 @@ def checked(cls: type, name: str, value: object) -> object:
         raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
     if value is None and getattr(cls, name, "required") is None:
         return None
+    if is_unset(value) and isinstance(usual := getattr(cls, name, None), Usual) and value in (None, usual):
+        return usual
     if holds_code(cls, name):
         if not callable(value):
             raise Error(f"{cls.__name__}: {name} must be a function, not {value!r}. In text, write file.py:name.")
@@ -150,7 +160,7 @@ def checked(cls: type, name: str, value: object) -> object:
     owner = next(parent for parent in cls.__mro__ if name in inspect.get_annotations(parent))
     if owner not in _DECORATED and not _is_plain(known[name]):
         return value
-    plain = value.tolist() if hasattr(value, "tolist") else value
+    plain = value.tolist() if hasattr(value, "tolist") else float(value) if isinstance(value, Usual) else value
     try:
         if SCHEDULED in getattr(known[name], "__metadata__", ()) and (schedule := read_schedule(plain)):
             return schedule

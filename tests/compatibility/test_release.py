@@ -33,6 +33,11 @@ def test_every_name_is_there_and_takes_the_arguments_that_it_took():
                 assert set(released["keywords"]) <= {*now["positions"], *now["keywords"]}, name
 
 
+def test_defaults_that_now_follow_the_task_still_read_as_their_numbers():
+    assert (qs.DQN.gamma, qs.OptionCritic().margin, qs.OptionCritic().deliberation_cost) == (0.99, 0.01, 0.02)
+    assert type(qs.SAC(gamma=qs.DQN().gamma).gamma) is float
+
+
 def test_train_knows_every_option_that_it_knew():
     for option in OPTIONS_OF_TRAIN.split():
         with pytest.raises(qs.Error, match="needs an environment"):

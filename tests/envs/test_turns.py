@@ -11,6 +11,7 @@ from pettingzoo import AECEnv
 from toys import ALGORITHMS, same_run
 
 import quickstudy as qs
+from quickstudy.algorithms import choosing
 from quickstudy.cli import main
 from quickstudy.envs.turns import Seat
 from quickstudy.studies.manifest import task_name
@@ -146,3 +147,9 @@ def test_games_that_self_play_cannot_serve_say_why():
         qs.evaluate(take_one, Partners, episodes=40)
     with warnings.catch_warnings(action="error"):
         qs.evaluate(take_one, Nim, episodes=40)
+
+
+def test_a_game_has_its_own_discount_unless_one_is_set_even_to_the_usual():
+    unset, usual = replace(qs.DQN(), batch_size=8), qs.DQN(gamma=0.99)
+    assert [qs.Agent(Nim, dqn).algorithm.gamma for dqn in (unset, usual)] == [0.85, 0.99]
+    assert [choosing.changed(dqn) for dqn in (unset, usual)] == [{"batch_size": 8}, {"gamma": 0.99}]  # as a study sends

@@ -10,7 +10,7 @@ from quickstudy.algorithms.curious import Curious
 from quickstudy.algorithms.team import Team
 from quickstudy.core import Algorithm
 from quickstudy.errors import Error, suggest
-from quickstudy.settings import annotations, description, holds_code
+from quickstudy.settings import annotations, description, holds_code, is_unset
 
 # From the innermost out. In text and files their settings stand among the algorithm's; the first turns one on.
 WRAPPERS: dict[type, list[str]] = {Curious: list(annotations(Curious))[1:], Team: ["share"]}
@@ -87,7 +87,11 @@ def changed(algorithm: Algorithm) -> dict[str, object]:
     own = settings_of(bare)
     usual = {name: getattr(cls, name) for cls, names in WRAPPERS.items() for name in names[1:]}
     usual |= {name: getattr(type(bare), name, ...) for name in own}
-    return {name: value for name, value in (own | around).items() if value != usual.get(name, ...)}
+
+    def differs(value: object, default: object) -> bool:
+        return value != default or is_unset(value) != is_unset(default)
+
+    return {name: value for name, value in (own | around).items() if differs(value, usual.get(name, ...))}
 
 
 def rebuilt(algorithm: Algorithm, settings: Mapping[str, object], recipe: str | None) -> Algorithm:

@@ -30,7 +30,7 @@ MOST_ACTIONS = 4_096
 class DQN:
     """Deep Q-learning with Rainbow's additions, for discrete actions."""
 
-    gamma: s.Gamma = BY_TASK
+    gamma: s.Gamma = s.Usual(0.99)
     hidden: s.Hidden = BY_TASK
     learning_rate: s.LearningRate = BY_TASK
     batch_size: s.BatchSize = BY_TASK

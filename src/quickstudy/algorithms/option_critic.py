@@ -42,11 +42,11 @@ class OptionCritic:
     options: Annotated[int, Meta(ge=1, le=256), doc("How many options there are.")] = 4
     inner: Annotated[Literal["ppo", "gradient"], doc("ppo, or one plain policy gradient step per rollout.")] = "ppo"
     margin: Annotated[
-        s.NonNegative, doc("How much better another option must be for this one to end. None: 0.01, 0 with diversity.")
-    ] = BY_TASK
+        s.NonNegative, doc("How much better another option must be for this one to end. 0 with `diversity`, if unset.")
+    ] = s.Usual(0.01)
     deliberation_cost: Annotated[
-        s.NonNegative, doc("What the learner pays at each switch. None: 0.02, 0.01 with diversity.")
-    ] = BY_TASK
+        s.NonNegative, doc("What the learner pays at each switch. Half of this with `diversity`, if unset.")
+    ] = s.Usual(0.02)
     diversity: Annotated[
         s.NonNegative, doc("What an option pays for acting as the others would. None: 0.5 with ppo, else 0.")
     ] = BY_TASK

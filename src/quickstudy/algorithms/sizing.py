@@ -8,7 +8,7 @@ import numpy as np
 
 from quickstudy.core import Image, Spec
 from quickstudy.errors import Error
-from quickstudy.settings import Tables
+from quickstudy.settings import Tables, is_unset
 
 T = TypeVar("T")
 SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
@@ -100,7 +100,7 @@ def _relabels(hindsight: float | None, spec: Spec) -> bool:
 
 
 def filled(algorithm: T, spec: Spec, **others: object) -> T:
-    """The algorithm with each setting that is None taken from its `defaults` for this task, or from `others`."""
+    """The algorithm with each unset setting taken from its `defaults` for this task, or from `others`."""
     settings: Any = algorithm
     kinds = task_kinds(spec) + ["goal"] * _relabels(getattr(settings, "hindsight", 0), spec)
     defaults = {
@@ -111,7 +111,7 @@ def filled(algorithm: T, spec: Spec, **others: object) -> T:
     }
     if len(convs := {_default_conv(image, spec) for image in spec.images}) == 1:
         defaults["conv"] = convs.pop()
-    unset = {name: value for name, value in defaults.items() if getattr(settings, name, "absent") is None}
+    unset = {name: value for name, value in defaults.items() if is_unset(getattr(settings, name, "absent"))}
     if "batch_size" in unset and hasattr(settings, "rollout"):
         unset["batch_size"] = min(unset["batch_size"], settings.rollout)
     resolved = replace(settings, **unset)
