@@ -5,6 +5,7 @@ from batched import JaxClimb, Keeper, Params, assert_true_to_climb, kept
 from toys import ALGORITHMS
 
 import quickstudy as qs
+from quickstudy.core import Phase, Plan
 from quickstudy.errors import RunError
 
 
@@ -27,6 +28,18 @@ def test_each_seed_learns_what_it_would_alone_and_goes_on_from_a_file(name, step
     assert first.values(seen) != pytest.approx(alone.values(seen), rel=0.01, abs=1e-3)
     second.save(tmp_path / "second")
     assert qs.load(tmp_path / "second", JaxClimb()).learn(100).steps == steps + 100
+
+
+def test_a_phase_that_counts_episodes_runs_as_often_as_each_seed_is_due():
+    class Counting(Keeper):
+        def plan(self, spec):
+            count = Phase(lambda state, key: (state._replace(policy=state.policy + 1), {}), 1, per_episode=True)
+            return Plan((count,), chunk=30, carry=1)
+
+    agents = qs.Cohort(JaxClimb(), Counting(), seeds=range(2), copies=3).learn(300).agents
+    counts = [int(agent.state.policy[0]) for agent in agents]
+    alone = [qs.Agent(JaxClimb(), Counting(), seed=seed, copies=3).learn(300) for seed in range(2)]
+    assert counts == [int(agent.state.policy[0]) for agent in alone] and counts[0] != counts[1]
 
 
 def test_one_may_go_on_alone_and_then_the_cohort_cannot():

@@ -9,7 +9,7 @@ import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import platformdirs
@@ -19,6 +19,15 @@ from jax.stages import Compiled, Lowered, Wrapped
 MOST_BYTES = 500_000_000
 UNUSED_DAYS = 30  # after which another host's folder is removed
 RAISING = "jax_raise_persistent_cache_errors"
+
+Effort = Literal["full", "lean", "least"]
+OPTIONS: dict[Effort, dict[str, Any]] = {
+    # LLVM's higher levels take a sixth longer to compile, and make no update faster.
+    "full": {"xla_backend_optimization_level": 1},
+    # The older emitters need half of the memory and less time, for a slower program.
+    "lean": {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False},
+    "least": {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False},
+}
 
 
 @functools.cache
@@ -89,13 +98,10 @@ def _with_options(lowered: Lowered, options: dict[str, Any]) -> Compiled:
     return _healing(lowered)
 
 
-def compiled(function: Wrapped, *arguments: object, runs_once: bool = False, large: bool = False) -> Compiled:
+def compiled(function: Wrapped, *arguments: object, effort: Effort = "full") -> Compiled:
     """Compiles a jitted function for these arguments. The result refuses other shapes, so it never recompiles."""
     own_folder()
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0} if runs_once else {}
-    if runs_once or large:
-        options["xla_cpu_use_fusion_emitters"] = False  # the older ones need half of the memory
-    program = _with_options(function.lower(*arguments), options)
+    program = _with_options(function.lower(*arguments), dict(OPTIONS[effort]))
     with suppress(OSError, TypeError, AttributeError):  # glibc holds on to the compiler's hundreds of megabytes
         ctypes.CDLL(None).malloc_trim(0)
     return program

@@ -207,7 +207,7 @@ class Engine:
         for start in range(0, len(steps.reward), block):
             part = rows_of(steps, start, start + block)
             chunks = np.int32(len(part.reward) // self.plan.chunk)
-            self._leaves = self.programs.store(self._leaves, padded(part, self._blank(block)), chunks)
+            self.programs.store(self._leaves, padded(part, self._blank(block)), chunks)
 
     def _advance(self) -> None:
         # JAX may go on reading these arrays after the call returns, so the next chunk gets new ones.
@@ -228,8 +228,7 @@ class Engine:
             self._learn(lesson)
 
     def _learn(self, lesson: Lesson) -> None:
-        self._leaves, reports = self.programs.advance(self._leaves, *lesson)
-        self.note(lesson, reports)
+        self.note(lesson, self.programs.advance(self._leaves, *lesson))
 
     def note(self, lesson: Lesson, reports: Sequence[Metrics]) -> None:
         for times, report in zip(lesson.due.tolist(), reports, strict=True):
@@ -251,7 +250,7 @@ class Engine:
         """Learns from what is stored, by one of the algorithm's offline phases."""
         self.allocate()
         key = seeds.key_data(self.seed, Stream.FIT, self.counters.steps + self.counters.head_start)
-        self._leaves, report = self.programs.offline(self._leaves, phase, key, self.counters.steps)
+        report = self.programs.offline(self._leaves, phase, key, self.counters.steps)
         self._reports, self._lagging = self._reports | report, None
 
     def metrics(self, *, lagging: bool = False) -> dict[str, float]:

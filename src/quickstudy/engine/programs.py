@@ -16,12 +16,14 @@ from numpy.typing import ArrayLike
 
 from quickstudy.core import Algorithm, Decision, Metrics, Observation, Spec, State, Steps
 from quickstudy.engine import annealing
-from quickstudy.engine.cache import compiled
+from quickstudy.engine.cache import Effort, compiled
 from quickstudy.engine.fingerprint import fingerprint, is_built_in
 from quickstudy.engine.traces import cached_trace
 from quickstudy.errors import Error
 
 Work = Callable[[State, Array], tuple[State, Metrics]]
+Changes = list[Array | None]  # a state's leaves, with None for each that stays as it was
+FEW_ROWS = 16  # in a chunk, up to which storing it is so little work that optimising that would never pay
 
 # Each call's result is needed at once, and handing a small program to another thread costs as much as running it.
 if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
@@ -37,16 +39,32 @@ def as_key(data: Array) -> Array:
     return jax.random.wrap_key_data(data, impl="threefry2x32")
 
 
+def _changes(old: list[Array], new: list[Array]) -> Changes:
+    return [None if after is before else after for before, after in zip(old, new, strict=True)]
+
+
+def _merged(old: list[Array], changes: Changes) -> list[Array]:
+    return [before if after is None else after for before, after in zip(old, changes, strict=True)]
+
+
 def _repeat(work: Work, times: Array, state: State, key: Array) -> tuple[State, Metrics]:
     """Runs a phase in a compiled loop whose length is data, and averages its metrics."""
-    run = jax.jit(work)  # so that asking for its shapes and calling it share one trace
+    leaves = jax.tree.leaves(state)
+    structure: PyTreeDef = jax.tree.structure(state)
 
-    def once(index: Array, running: tuple[State, Metrics]) -> tuple[State, Metrics]:
-        state, metrics = run(running[0], jax.random.fold_in(key, index))
-        return state, {name: total + metrics[name] / times for name, total in running[1].items()}
+    @jax.jit  # so that asking for its shapes and calling it share one trace
+    def run(leaves: list[Array], key: Array) -> tuple[Changes, Metrics]:
+        after, metrics = work(structure.unflatten(leaves), key)
+        return _changes(leaves, structure.flatten_up_to(after)), metrics
 
-    zeros = {name: jnp.zeros((), "float32") for name in run.eval_shape(state, key)[1]}
-    return jax.lax.fori_loop(0, times, once, (state, zeros))
+    def once(index: Array, running: tuple[Changes, Metrics]) -> tuple[Changes, Metrics]:
+        changes, metrics = run(_merged(leaves, running[0]), jax.random.fold_in(key, index))
+        return changes, {name: total + metrics[name] / times for name, total in running[1].items()}
+
+    shapes, names = run.eval_shape(leaves, key)
+    changing = [None if shape is None else leaf for leaf, shape in zip(leaves, shapes, strict=True)]
+    changes, metrics = jax.lax.fori_loop(0, times, once, (changing, {name: jnp.zeros((), "float32") for name in names}))
+    return structure.unflatten(_merged(leaves, changes)), metrics
 
 
 class Programs:
@@ -70,26 +88,61 @@ class Programs:
         self.policy_structure: PyTreeDef = jax.tree.structure(self.template.policy)
         self._fingerprint = fingerprint(algorithm, spec) if self.device.platform == "cpu" else None
         self._compiled: dict[Hashable, Compiled] = {}
+        self._learning: Effort = "lean" if self.plan.large else "full"
+        self._observing: Effort = "least" if self.plan.chunk <= FEW_ROWS and not spec.images else "lean"
         self.can_advance = False  # without compiling
 
-    def _call(self, name: Hashable, function: Callable, *arguments: object, in_place: bool = False) -> Any:
-        """With `in_place`, the result reuses the first argument's buffers."""
+    def over_seeds(self, function: Callable) -> Callable:
+        return jax.vmap(function, axis_name="seeds") if self.stacked else function
+
+    def common(self, count: Array) -> Array:
+        """A count that all seeds share, as one number. A loop whose count may differ copies all it holds each time."""
+        return jax.lax.pmax(count, "seeds") if self.stacked else count
+
+    def _traced(self, name: Hashable, function: Callable, *arguments: object) -> Callable:
+        function = self.over_seeds(function)
+        return cached_trace(function, arguments, (self._fingerprint, name)) if self._fingerprint else function
+
+    def _call(self, name: Hashable, function: Callable, *arguments: object, effort: Effort = "full") -> Any:
         with single_precision():
             if name not in self._compiled:
                 with jax.default_device(self.device):
-                    function = jax.vmap(function) if self.stacked else function
-                    if self._fingerprint:
-                        function = cached_trace(function, arguments, (self._fingerprint, name))
-                    jitted = jax.jit(function, donate_argnums=(0,) if in_place else ())
-                    runs_once = name in ("init", "init networks")
-                    self._compiled[name] = compiled(jitted, *arguments, runs_once=runs_once, large=self.plan.large)
+                    jitted = jax.jit(self._traced(name, function, *arguments))
+                    self._compiled[name] = compiled(jitted, *arguments, effort=effort)
             return self._compiled[name](*arguments)
 
+    def _change(
+        self, name: Hashable, work: Callable, state: list[Array], *arguments: object, effort: Effort
+    ) -> Metrics:
+        """Applies `work(state, *arguments) -> (state, metrics)` to the list, in place.
+
+        Only the arrays that it changes come back, in their old buffers: each costs as much as a small layer.
+        """
+
+        def changes(state: list[Array], arguments: tuple) -> tuple[Changes, Metrics]:
+            tree, metrics = work(self.structure.unflatten(state), *arguments)
+            return _changes(state, jax.tree.leaves(tree)), metrics
+
+        with single_precision():
+            if name not in self._compiled:
+                with jax.default_device(self.device):
+                    traced = jax.jit(self._traced(name, changes, state, arguments))
+                    shapes, _ = traced.eval_shape(state, arguments)
+                    changed = [index for index, shape in enumerate(shapes) if shape is not None]
+                    jitted = jax.jit(lambda *flat: traced(list(flat[:-1]), flat[-1]), donate_argnums=changed)
+                    self._compiled[name] = compiled(jitted, *state, arguments, effort=effort)
+            arrays, metrics = self._compiled[name](*state, arguments)
+        state[:] = _merged(state, arrays)
+        return metrics
+
     def init(self, key: np.ndarray) -> list[Array]:
-        return self._call("init", lambda key: jax.tree.leaves(self._init(key)), key)
+        return self._call("init", lambda key: jax.tree.leaves(self._init(key)), key, effort="least")
 
     def init_networks(self, key: np.ndarray) -> list[Array]:
-        return self._call("init networks", lambda key: jax.tree.leaves(self._init(key)._replace(memory=None)), key)
+        def init(key: Array) -> list[Array]:
+            return jax.tree.leaves(self._init(key)._replace(memory=None))
+
+        return self._call("init networks", init, key, effort="least")
 
     def act(
         self, policy: list[Array], carry: np.ndarray | None, observation: Observation, key: np.ndarray, explore: bool
@@ -102,45 +155,55 @@ class Programs:
 
     def advance(
         self, state: list[Array], steps: Steps, due: np.ndarray, key: np.ndarray, step: ArrayLike = 0
-    ) -> tuple[list[Array], list[Metrics]]:
-        """Hands over a chunk of steps and runs each phase `due` times. The old state's buffers are reused.
+    ) -> list[Metrics]:
+        """Hands over a chunk of steps and runs each phase `due` times. Like the next two, it changes `state` in place.
 
-        Each phase is a program of its own, the first with `observe`: the compiler's memory grows with a program's size.
+        Each phase is a program of its own: the compiler's memory grows with a program's size.
         """
 
-        def run(
-            index: int, state: list[Array], steps: Steps, due: Array, key: Array, step: Array
-        ) -> tuple[list[Array], Metrics]:
-            tree, metrics = self.structure.unflatten(state), {}  # type: ignore[var-annotated]
-            tree = tree if index else self.algorithm.observe(tree, steps)
-            if self.plan.phases:
-                key = jax.random.fold_in(as_key(key), index)
-                tree, metrics = self._run(
-                    lambda own: own.plan(self.spec).phases[index].run, due[index], tree, key, step
-                )
-            return jax.tree.leaves(tree), metrics
+        def observe(tree: State, steps: Steps) -> tuple[State, Metrics]:
+            return self.algorithm.observe(tree, steps), {}
 
-        now, phases = np.asarray(step, "float32") if self._schedules else None, len(self.plan.phases)
-        reports: list[Metrics] = [{} for _ in range(max(phases, 1))]
+        def run(index: int, tree: State, due: Array, key: Array, step: Array) -> tuple[State, Metrics]:
+            key, times = jax.random.fold_in(as_key(key), index), due[index] if uneven else self.common(due[index])
+            return self._run(lambda own: own.plan(self.spec).phases[index].run, times, tree, key, step)
+
+        now = np.asarray(step, "float32") if self._schedules else None
+        uneven = self.stacked and bool((due != due[0]).any())  # as where a phase counts episodes
+        self._change("observe", observe, state, steps, effort=self._observing)
+        reports: list[Metrics] = [{} for _ in self.plan.phases]
         for index in range(len(reports)):
-            if not (index and self.can_advance) or due[..., index].any():
-                phase, arguments = functools.partial(run, index), (state, None if index else steps, due, key, now)
-                state, reports[index] = self._call(f"phase {index}", phase, *arguments, in_place=True)
+            if not self.can_advance or due[..., index].any():
+                name, phase = ("phase", index, uneven), functools.partial(run, index)
+                reports[index] = self._change(name, phase, state, due, key, now, effort=self._learning)
         self.can_advance = True
-        return state, reports[:phases]
+        return reports
 
-    def offline(self, state: list[Array], index: int, key: np.ndarray, step: int) -> tuple[list[Array], Metrics]:
+    def offline(self, state: list[Array], index: int, key: np.ndarray, step: int) -> Metrics:
         """Runs one of the algorithm's offline phases. Those with the same function share a program."""
         works, counts = zip(*self.algorithm.offline(self.spec), strict=True)  # type: ignore[attr-defined]
         first = works.index(works[index])
 
-        def run(state: list[Array], index: Array, times: Array, key: Array, step: Array) -> tuple[list[Array], Metrics]:
-            tree, key = self.structure.unflatten(state), jax.random.fold_in(as_key(key), index)
-            tree, metrics = self._run(lambda own: own.offline(self.spec)[first][0], times, tree, key, step)
-            return jax.tree.leaves(tree), metrics
+        def run(tree: State, index: Array, times: Array, key: Array, step: Array) -> tuple[State, Metrics]:
+            key = jax.random.fold_in(as_key(key), index)
+            return self._run(lambda own: own.offline(self.spec)[first][0], times, tree, key, step)
 
         arguments = np.int32(index), np.int32(counts[index]), key, np.float32(step) if self._schedules else None
-        return self._call(f"offline {first}", run, state, *arguments, in_place=True)
+        return self._change(f"offline {first}", run, state, *arguments, effort=self._learning)
+
+    def store(self, state: list[Array], steps: Steps, chunks: np.int32) -> None:
+        """Hands over the first `chunks` chunks of these steps, one after another."""
+
+        def store(tree: State, steps: Steps, chunks: Array) -> tuple[State, Metrics]:
+            by_chunk = jax.tree.map(lambda rows: rows.reshape(len(rows) // size, size, *rows.shape[1:]), steps)
+
+            def observe(index: Array, tree: State) -> State:
+                return self.algorithm.observe(tree, jax.tree.map(lambda rows: rows[index], by_chunk))
+
+            return jax.lax.fori_loop(0, chunks, observe, tree), {}
+
+        size = self.plan.chunk
+        self._change("store", store, state, steps, chunks, effort="lean")
 
     def _run(
         self, work_of: Callable[[Any], Work], times: Array, state: State, key: Array, step: Array
@@ -152,20 +215,6 @@ class Programs:
         state, metrics = _repeat(work, times, annealing.optimisers_at(state, step), key)
         values = {name: annealing.value_at(schedule, step) for name, schedule in self._schedules.items()}
         return annealing.optimisers_at(state, None), metrics | values
-
-    def store(self, state: list[Array], steps: Steps, chunks: np.int32) -> list[Array]:
-        """Hands over the first `chunks` chunks of these steps, one after another."""
-
-        def store(state: list[Array], steps: Steps, chunks: Array) -> list[Array]:
-            by_chunk = jax.tree.map(lambda rows: rows.reshape(len(rows) // size, size, *rows.shape[1:]), steps)
-
-            def observe(index: Array, tree: State) -> State:
-                return self.algorithm.observe(tree, jax.tree.map(lambda rows: rows[index], by_chunk))
-
-            return jax.tree.leaves(jax.lax.fori_loop(0, chunks, observe, self.structure.unflatten(state)))
-
-        size = self.plan.chunk
-        return self._call("store", store, state, steps, chunks, in_place=True)
 
     def look(self, function: Callable, networks: list[Array], *arguments: object) -> Array:
         """`function(algorithm, state, *arguments)`, for a state without its memory."""

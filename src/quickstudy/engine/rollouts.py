@@ -69,15 +69,14 @@ class Rollouts:
             return Position(_typed_as(stepped, state), seen, carry, jnp.ones(self._copies, bool))
 
         with jax.default_device(self.programs.device):
-            self._start = self._start or compiled(jax.jit(start), key, runs_once=True)
+            self._start = self._start or compiled(jax.jit(start), key, effort="least")
         return self._start(key)
 
     def run(self, policy: list[Array], request: Request) -> tuple[Position, tuple[Steps, dict[str, np.ndarray]]]:
         """Rows beyond the rounds that were asked for are blank."""
         if not self._run:
             with jax.default_device(self.programs.device):
-                rounds = jax.vmap(self._rounds) if self.programs.stacked else self._rounds
-                self._run = compiled(jax.jit(rounds), policy, request)
+                self._run = compiled(jax.jit(self.programs.over_seeds(self._rounds)), policy, request)
         position, rows = self._run(policy, request)
         return position, jax.tree.map(np.asarray, rows)
 
@@ -106,7 +105,7 @@ class Rollouts:
 
         shapes = once.eval_shape(rounds, position)[1]
         blank = jax.tree.map(lambda row: jnp.zeros((self.most_rounds, *row.shape), row.dtype), shapes)
-        position, rows = jax.lax.fori_loop(jnp.int32(0), rounds, write, (position, blank))
+        position, rows = jax.lax.fori_loop(jnp.int32(0), programs.common(rounds), write, (position, blank))
         return position, jax.tree.map(lambda rows: rows.reshape(self.most_rounds * copies, *rows.shape[2:]), rows)
 
 

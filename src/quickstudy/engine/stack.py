@@ -54,6 +54,6 @@ class Stack:
         """From the chunks that have been completed."""
         while all(queues := [engine.lessons or [] for engine in self.engines]):
             lessons = [queue.pop(0) for queue in queues]
-            self._leaves, reports = self.programs.advance(self._leaves, *stacked(lessons))
+            reports = self.programs.advance(self._leaves, *stacked(lessons))
             for engine, lesson, own in zip(self.engines, lessons, unstacked(reports, len(lessons)), strict=True):
                 engine.note(lesson, own)
