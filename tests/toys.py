@@ -19,6 +19,7 @@ ALGORITHMS = {
     "mbpo": qs.MBPO(
         **OFF_POLICY,
         model_hidden=(32,),
+        patience=2,
         members=3,
         elites=2,
         rollouts=100,

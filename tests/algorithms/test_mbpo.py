@@ -51,6 +51,43 @@ def test_the_model_learns_where_episodes_terminate():
     assert prediction.terminated.tolist() == [False, False, True]
 
 
+def test_a_prediction_beside_a_real_step_is_that_step_and_what_another_action_changes():
+    state = make("mbpo", Drift).learn(300).state
+    model, real = state.learner.model, state.memory.real.read(jnp.arange(100), 1)
+    gusts = jax.random.normal(KEY, real.next_observation.vector.shape)  # which the model cannot know of
+    after = real.next_observation._replace(vector=real.next_observation.vector + gusts)
+    real = jax.device_get(real._replace(next_observation=after, discount=jnp.arange(100.0) % 2))
+    now, then = real.observation.vector, real.next_observation.vector
+
+    def predicted(action, known):
+        return jax.device_get(jax.jit(type(model).predict_beside)(model, now, action, KEY, real, jnp.full(100, known)))
+
+    same, other = predicted(real.action, True), predicted(-real.action, True)
+    assert same.next_vector == approx(then, abs=1e-5) and same.reward == approx(real.reward, abs=1e-5)
+    assert np.array_equal(same.terminated, real.discount == 0)
+    effect = predicted(-real.action, False).next_vector - predicted(real.action, False).next_vector
+    assert abs(effect).max() > 0.1 and other.next_vector - same.next_vector == approx(effect, abs=1e-5)
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_corrected_rollouts_have_the_plants_own_noise_at_every_step(corrected):
+    class Kicked(Toy):
+        def respond(self, action):
+            return np.array([self.np_random.choice([-1, 1]), 0], "float32"), 0.0, False, False
+
+    rows = imagined(qs.Agent(Kicked(), replace(SMALL, corrected=corrected)).learn(600))
+    between = np.mean(abs(rows.next_observation.vector[:, 0]) < 0.5)  # where a Gaussian has most, and the plant none
+    assert between < 0.1 if corrected else between > 0.25
+
+
+def test_one_variable_that_cannot_be_predicted_costs_no_more_than_its_share():
+    mbpo, state = started(replace(SMALL, max_epochs=1), LEVER_SPEC)
+    vectors = np.column_stack([np.arange(101), np.zeros(101)])
+    vectors[int(holdout_slots(jnp.int32(100), 10, 1)[0]) + 1 :, 1] = 1  # it jumps once, in a held-out row
+    _, metrics = jax.jit(mbpo.fit_model)(mbpo.observe(state, steps(np.ones(100), vectors=vectors)), KEY)
+    assert metrics["model_error_obs_1"] > 5 and metrics["model_error"] == approx(1 / 3, abs=0.02)
+
+
 def traced_ending(observation, action, next_observation):
     return abs(next_observation[0]) > 0.5
 
@@ -98,13 +135,13 @@ def test_a_model_that_cannot_predict_is_not_trusted():
 
 
 @pytest.mark.parametrize(("terminates", "caution"), [(False, 1), (True, 5)])
-def test_the_same_error_costs_more_trust_where_episodes_terminate(terminates, caution):
+def test_with_caution_the_same_error_costs_more_trust_where_episodes_terminate(terminates, caution):
     class Ending(Drift):
         def respond(self, action):
             observation, reward, _, ended = super().respond(action)
             return observation, reward + self.np_random.normal(0, 0.05), ended and terminates, ended
 
-    metrics = make("mbpo", Ending).learn(300).metrics
+    metrics = qs.Agent(Ending(), replace(SMALL, terminal_caution=5)).learn(300).metrics
     worst = max(metrics["model_error"], metrics["model_error_reward"])
     assert 0.01 < worst < 0.1
     assert metrics["model_trust"] == approx(1 - caution * worst / SMALL.max_model_error)
@@ -184,4 +221,4 @@ def test_a_batch_mixes_real_and_imagined_rows(trust, imagined_rows):
 
 
 def test_the_defaults_swing_the_pendulum_up():
-    assert qs.evaluate(qs.Agent("Pendulum-v1", "mbpo", seed=50).learn(1_000), "Pendulum-v1").mean > -200
+    assert qs.evaluate(qs.Agent("Pendulum-v1", "mbpo", seed=50).learn(600), "Pendulum-v1").mean > -200

@@ -1,7 +1,8 @@
 """Model-Based Policy Optimisation (Janner et al. 2019): SAC, also trained on short rollouts of a learned model.
 
 fit_model  an ensemble of Gaussians p(s' - s, r | s, a), by likelihood on the real steps
-imagine    rollouts of a few steps in that model, by the current policy, from real states
+imagine    rollouts of a few steps in that model, by the current policy, from real states. If `corrected`, each runs
+           beside the real episode that it left:  s' = model(s, a) + real s' - model(real s, real a)
 update     SAC's, on a batch that is `real_share` real and otherwise imagined
 """
 
@@ -41,6 +42,8 @@ class Rolling(NamedTuple):
     imagined: memory.Imagined
     observation: Observation
     alive: Array
+    slots: Array  # of the real steps beside them
+    beside: Array  # whether the real episode still goes on
 
 
 @settings
@@ -53,23 +56,24 @@ class MBPO(sac.SAC):
     model_hidden: Annotated[s.Widths, doc("Each member's hidden widths.")] = BY_TASK
     model_learning_rate: Annotated[s.Positive, doc("Adam's step size for the model.")] = BY_TASK
     model_weight_decay: Annotated[s.NonNegative, doc("Weight decay for the model.")] = 0.0
-    model_beta: Annotated[s.Share, doc("Weighs the likelihood by the variance to this power.")] = 1.0
+    model_beta: Annotated[s.Share, doc("Weighs the likelihood by the variance to this power.")] = 0.5
     model_batch_size: Annotated[s.Count, doc("Rows per member in each step of a fit.")] = BY_TASK
     refit_every: Annotated[s.Count, doc("Steps between fits. New rollouts follow each.")] = BY_TASK
     epoch_batches: Annotated[s.Count | None, doc("Batches in an epoch. None: a pass over the replay.")] = 25
     max_epochs: Annotated[s.Count, doc("The most epochs in a fit.")] = 8
-    patience: Annotated[s.Count, doc("Epochs without progress that end a fit.")] = 2
+    patience: Annotated[s.Count, doc("Epochs without progress that end a fit.")] = 5
     improvement: Annotated[s.Share, doc("The relative fall in holdout error that counts as progress.")] = 0.05
     holdout_share: Annotated[float, Meta(ge=0.001, le=0.5), doc("The share of rows never trained on.")] = 0.1
     holdout_rows: Annotated[s.Count, doc("The most held-out rows that are scored.")] = 256
     max_model_error: Annotated[
         s.Positive | None, doc("Imagined rows fade out as the state's or the reward's holdout error nears this.")
     ] = 0.5
-    terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` while replay holds a termination.")] = 5.0
+    terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` while replay holds a termination.")] = 1.0
     rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = BY_TASK
     rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = BY_TASK
     final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
     rollout_growth: Annotated[tuple[s.Natural, s.Natural], doc("The steps between which it grows.")] = (20_000, 100_000)
+    corrected: Annotated[bool, doc("A rollout adds what the model misses of the real steps, and no noise.")] = True
     rollouts_kept: Annotated[s.Count, doc("How many fits' rollouts are kept.")] = 1
     reward_fn: Annotated[Any, s.CODE, doc("`(observation, action, next_observation) -> reward`. None: learned.")] = None
     termination_fn: Annotated[Any, s.CODE, doc("Likewise, whether the episode terminates. None: learned.")] = None
@@ -133,9 +137,9 @@ class MBPO(sac.SAC):
 
         # Errors are shares of each target's variance: 0 is perfect, and 1 is no better than its mean.
         *by_feature, of_reward, of_termination = errors
-        error = errors[: -2 if self.reward_fn else -1].mean()
+        # One that cannot be predicted, such as a rare contact force, counts for no more than its share.
+        error = jnp.minimum(errors[: -2 if self.reward_fn else -1], 1).mean()
         worst = error if self.reward_fn else jnp.maximum(error, of_reward)  # true states with wrong rewards mislead
-        # Where a plant can fall, a small error decides whether it does.
         worst *= jnp.where(state.memory.real.holds_termination, self.terminal_caution, 1)
         trust = jnp.float32(1) if self.max_model_error is None else jnp.clip(1 - worst / self.max_model_error, 0, 1)
         metrics = {"model_error": error, "model_trust": trust, "model_epochs": epochs}
@@ -149,13 +153,13 @@ class MBPO(sac.SAC):
 
     def imagine(self, spec: Spec, state: State, key: Array) -> tuple[State, Metrics]:
         """Branches rollouts of the current policy from real states."""
-        start_key, key = jax.random.split(key)
+        (start_key, key), replay = jax.random.split(key), state.memory.real
 
         def step(index: Array, rolling: Rolling) -> Rolling:
-            imagined, observation, alive = rolling
+            imagined, observation, alive, slots, beside = rolling
             action_key, model_key = jax.random.split(jax.random.fold_in(key, index))
             action, _ = self.act(state.policy, None, observation, action_key, explore=True)
-            next_vector, reward, terminated = state.learner.model.predict(observation.vector, action, model_key)
+            next_vector, reward, terminated = self.predicted(state, rolling, action, model_key)
             transition = observation.vector, action, next_vector
             if self.reward_fn:
                 reward = self.shaped(models.KnownFunction(self.reward_fn, "reward_fn", spec)(*transition))
@@ -164,13 +168,22 @@ class MBPO(sac.SAC):
                 terminated, alive = verdict != 0, alive & jnp.isfinite(verdict)
             alive &= jnp.isfinite(reward)  # the user's functions may be undefined where the model strays
             rows = memory.Batch(observation, action, reward, self.gamma * ~terminated, Observation(next_vector))
-            return Rolling(imagined.add(rows, keep=alive), rows.next_observation, alive & ~terminated)
+            imagined, (slots, linked) = imagined.add(rows, keep=alive), replay.successors(slots)
+            return Rolling(imagined, rows.next_observation, alive & ~terminated, slots, beside & linked)
 
-        starts = state.memory.real.sample(start_key, self.rollouts, self.gamma).observation
-        rolling = Rolling(state.memory.imagined.new_round(), starts, jnp.ones(self.rollouts, "bool"))
+        slots, every = replay.draw(start_key, self.rollouts), jnp.ones(self.rollouts, "bool")
+        rolling = Rolling(state.memory.imagined.new_round(), replay.read(slots, 1).observation, every, slots, every)
         imagined, *_ = jax.lax.fori_loop(0, self.length_at(state.learner.steps), step, rolling)
         metrics = {"rollout_length": imagined.round_sizes[-1] / self.rollouts}
         return state._replace(memory=state.memory._replace(imagined=imagined)), metrics
+
+    def predicted(self, state: State, rolling: Rolling, action: Array, key: Array) -> models.Prediction:
+        model, vector = state.learner.model, rolling.observation.vector
+        if not self.corrected:
+            return model.predict(vector, action, key)
+        real = state.memory.real.read(rolling.slots, gamma=1)
+        real = real._replace(reward=state.policy.scaler.limited(real.reward))
+        return model.predict_beside(vector, action, key, real, rolling.beside)
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         """SAC's update, on a mix of real and imagined rows."""

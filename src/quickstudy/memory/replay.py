@@ -142,13 +142,18 @@ class Replay(eqx.Module):
     def sample(self, key: Array, count: int, gamma: float, n_step: int = 1) -> Batch:
         return self.read(self.draw(key, count), gamma, n_step)
 
+    def successors(self, slots: Array) -> tuple[Array, Array]:
+        """The slot of each row's next step, and whether it has one. If not, it is the row's own."""
+        ahead = self.ahead[slots]
+        return (slots + ahead) % self.capacity, ahead > 0
+
     def sequences(self, slots: Array, length: int, gamma: float) -> tuple[Batch, Array]:
         """Successive steps from these slots as [slot, time], and which are real: the last repeats past a break."""
 
         def advance(at: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Batch, Array]]:
             slots, real = at
-            ahead = self.ahead[slots]
-            return ((slots + ahead) % self.capacity, real & (ahead > 0)), (self.read(slots, gamma), real)
+            following, linked = self.successors(slots)
+            return (following, real & linked), (self.read(slots, gamma), real)
 
         _, by_time = jax.lax.scan(advance, (slots, jnp.ones(len(slots), "bool")), length=length)
         return jax.tree.map(lambda array: array.swapaxes(0, 1), by_time)

@@ -103,17 +103,30 @@ class Dynamics(eqx.Module):
 
     def predict(self, vector: Array, action: Array, key: Array) -> Prediction:
         """A sample for each row, from a random elite."""
-        order_key, noise_key = jax.random.split(key)
+        elite_key, noise_key = jax.random.split(key)
+        mean, log_variance, log_odds = self._by_elites(vector, action, elite_key)
+        targets = self.targets.restore(mean + jnp.exp(log_variance / 2) * jax.random.normal(noise_key, mean.shape))
+        return Prediction(vector + targets[:, :-1], targets[:, -1], log_odds > 0)
+
+    def predict_beside(self, vector: Array, action: Array, key: Array, real: Batch, known: Array) -> Prediction:
+        """The mean, plus what the same elite misses of a real step, where one is `known` (Fröhlich et al. 2022).
+
+        So the model says only what another action would have changed, and the noise is the plant's own.
+        """
+        mean, _, log_odds = self._by_elites(vector, action, key)
+        real_mean, _, real_log_odds = self._by_elites(real.observation.vector, real.action, key)
+        targets = self.targets.restore(mean) + known[:, None] * (_targets(real) - self.targets.restore(real_mean))
+        chance = jax.nn.sigmoid(log_odds) + known * ((real.discount == 0) - jax.nn.sigmoid(real_log_odds))
+        return Prediction(vector + targets[:, :-1], targets[:, -1], chance > 0.5)
+
+    def _by_elites(self, vector: Array, action: Array, key: Array) -> list[Array]:
+        """A member's outputs for each row. Dealing the rows out costs one's arithmetic, not the whole ensemble's."""
         rows, elites = len(vector), len(self.elites)
-        # Dealing the rows out costs one member's arithmetic per row, not the whole ensemble's.
-        order = jax.random.permutation(order_key, rows + -rows % elites)
+        order = jax.random.permutation(key, rows + -rows % elites)
         dealt = self._standard_inputs(vector, action)[order % rows].reshape(elites, -1, self.inputs.mean.size)
         outputs = jax.vmap(Member.__call__)(jax.tree.map(lambda array: array[self.elites], self.members), dealt)
         back = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)))[:rows]
-        mean, log_variance, log_odds = (output.reshape(len(order), *output.shape[2:])[back] for output in outputs)
-
-        targets = self.targets.restore(mean + jnp.exp(log_variance / 2) * jax.random.normal(noise_key, mean.shape))
-        return Prediction(vector + targets[:, :-1], targets[:, -1], log_odds > 0)
+        return [output.reshape(len(order), *output.shape[2:])[back] for output in outputs]
 
     def _standard_inputs(self, vector: Array, action: Array) -> Array:
         return jnp.clip(self.inputs.standardise(_inputs(vector, action)), -LIMIT, LIMIT)

@@ -24,7 +24,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     TD3: dict(hindsight=0),
     DQN: dict(hindsight=0),
     OptionCritic: dict(diversity=0),
-    MBPO: dict(terminal_caution=1),
+    MBPO: dict(terminal_caution=1, corrected=False),
     PADDPG: dict(dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1),
 }
 
