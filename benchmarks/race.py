@@ -8,9 +8,11 @@ from statistics import median
 
 from benchmarks.harness import PEERS, in_process, python_for, standings
 from benchmarks.probes import race
+from benchmarks.probes.tasks import FINE
 
-# name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /two-cores/cold, /busy (as many
-# updates as MBPO makes) or /lasting (goes on to five times the steps that solved it). The first of a row stands for us.
+# name: [(task, [runners])]. A runner is library/algorithm, then /lean, /cold, /two-cores/cold, /busy (MBPO's
+# warm-up and updates), /fine (evaluated more often) or /lasting (goes on to five times the steps that solved it).
+# The first of a row stands for us.
 # The library `release` is an earlier quickstudy, whose `src` is given as EARLIER.
 CONTINUOUS = ["pendulum", "inverted-pendulum", "reacher", "lander-continuous"]
 DISCRETE = ["cartpole", "acrobot", "lander"]
@@ -31,7 +33,7 @@ PARTS = {
     ],
     "held-out": [(task, ["ours/sac", "sbx/sac/lean", "sbx/sac"]) for task in HELD_OUT],
     "rltools": [(task, ["ours/sac", "rltools/sac", "rltools/sac/lean"]) for task in CONTINUOUS],
-    "model": [(task, ["ours/mbpo", "ours/sac/busy"]) for task in [*CONTINUOUS, *HELD_OUT, "half-cheetah"]],
+    "model": [(task, ["ours/mbpo/fine", "ours/sac/fine", "ours/sac/busy/fine"]) for task in FINE],
     "lasting": [
         (task, ["ours/sac/lasting" if task in CONTINUOUS else "ours/dqn/lasting"]) for task in CONTINUOUS + DISCRETE
     ],
@@ -39,7 +41,8 @@ PARTS = {
     + [(task, ["ours/dqn", "release/dqn"]) for task in DISCRETE],
     "first-run": [("pendulum", [f"{library}/sac{cores}/cold" for library in ("ours", "release")]) for cores in CORES],
 }
-APART = ["rltools", "release", "first-run"]  # each has a file of its own, so that its rows of ours ran beside the rest
+# Each of these has a file of its own, so that its rows of ours ran beside the rest.
+APART = ["rltools", "model", "release", "first-run"]
 WARMING_SEED = 999
 
 

@@ -54,11 +54,13 @@ def against_peers(race, results):
 def model_against_none(race, results):
     table = []
     for title, _, runs in tasks_run(race, results):
-        if len(runs) == 2:
-            mbpo, sac = runs.values()
-            seconds = f"{mbpo.seconds:.1f} against {sac.seconds:.1f}"
-            table.append([title, f"{mbpo.steps / sac.steps:.2f}", mbpo.by_seed, sac.by_seed, seconds])
-    print_table(["Task, threshold", "MBPO's steps over SAC's", "MBPO's, in thousands", "SAC's", "Seconds"], table)
+        if len(runs) == 3:
+            mbpo, *sacs = every = list(runs.values())
+            ratios = (f"{mbpo.steps / sac.steps:.2f}" for sac in sacs)
+            seconds = ", ".join(f"{one.seconds:.0f}" for one in every)
+            table.append([title, *ratios, *(one.by_seed for one in every), seconds])
+    steps = "MBPO's steps, in thousands", "SAC's", "Busy SAC's"
+    print_table(["Task, threshold", "MBPO's over SAC's", "Over busy SAC's", *steps, "Seconds"], table)
 
 
 def against_release(race, results):

@@ -8,7 +8,9 @@ STARTED = time.perf_counter()  # before any other import
 import gymnasium as gym  # noqa: E402
 import numpy as np  # noqa: E402
 
-from benchmarks.probes.tasks import TASKS  # noqa: E402
+from benchmarks.probes.tasks import FINE, TASKS  # noqa: E402
+
+PACE = "updates_per_step", "warmup", "warmup_episodes"
 
 
 class Counted(gym.Wrapper):
@@ -66,9 +68,10 @@ class Judge:
 
 def run(task, runner, seed, briefly=False):
     env_id, threshold, every, budget = TASKS[task]
+    library, algorithm, *variant = runner.split("/")
+    every = FINE[task] if "fine" in variant else every
     if briefly:  # just long enough to compile everything
         every = budget = 1_100
-    library, algorithm, *variant = runner.split("/")
     env, judge = Counted(make(task)), Judge(task)
 
     def until_solved(learner):
@@ -81,11 +84,11 @@ def run(task, runner, seed, briefly=False):
     if library in ("ours", "release"):
         import quickstudy as qs
 
-        if variant == ["busy"]:
+        if "busy" in variant:
             from quickstudy.envs.codec import Codec
 
-            spec = Codec(env.observation_space, env.action_space).spec(1)
-            algorithm = qs.SAC(updates_per_step=qs.MBPO().resolve(spec).updates_per_step)
+            mbpo = qs.MBPO().resolve(Codec(env.observation_space, env.action_space).spec(1))
+            algorithm = qs.SAC(**{name: getattr(mbpo, name) for name in PACE})
         agent = qs.Agent(env, algorithm, seed=seed)
         until_solved(agent)
     elif library == "rltools":

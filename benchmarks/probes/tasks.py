@@ -14,3 +14,13 @@ TASKS = {
     "pusher": ("Pusher-v5", -40, 2_000, 50_000),
     "half-cheetah": ("HalfCheetah-v5", 4_800, 5_000, 100_000),
 }
+# Steps between evaluations, where a ratio of steps is to be told.
+FINE = {
+    "pendulum": 50,
+    "inverted-pendulum": 50,
+    "reacher": 500,
+    "lander-continuous": 2_000,
+    "double-pendulum": 250,
+    "pusher": 500,
+    "half-cheetah": 2_500,
+}
