@@ -78,4 +78,4 @@ def run(part, bench):
 
 
 def smoke():
-    return trained(TIC_TAC_TOE, 3, steps=5, games=5, seed=0)
+    return trained(TIC_TAC_TOE, 3, steps=5, games=10, seed=0)

@@ -167,3 +167,15 @@ def test_what_cannot_be_recurrent_is_refused():
             algorithm(recurrent=True).resolve(spec)
     with pytest.raises(qs.Error, match="DQN has no setting 'recurrent'"):
         qs.DQN(recurrent=True)
+
+
+def test_the_recurrence_learns_towards_the_same_hopeful_target_as_the_critics():
+    def gradient(**settings):
+        sac, state = started(dataclasses.replace(RECURRENT["sac"], **settings), LEVER_SPEC)
+        taken = steps(np.arange(20) % 3)._replace(carry=np.zeros((20, sac.plan(LEVER_SPEC).carry), "float32"))
+        learn = sac.plan(LEVER_SPEC).phases[-1].run
+        after = jax.jit(lambda *both: learn(sac.observe(*both), KEY)[0].learner.optimiser.mean)(state, taken)
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(after)])
+
+    hopeful = gradient(pessimism=1, hope=1)
+    assert hopeful.any() and hopeful == pytest.approx(gradient(pessimism=0), rel=1e-3, abs=1e-7)
