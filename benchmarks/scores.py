@@ -87,7 +87,7 @@ PARTS = {
     "minatar": (3, {game: partial(minatar, game) for game in ("Breakout", "SpaceInvaders")}),
     "mujoco": (3, {name: partial(after, f"{name}-v5", 100_000) for name in ROBOTS}),
     "mujoco-mbpo": (3, {
-        name: partial(after, f"{name}-v5", 40_000, algorithm=qs.MBPO(), every=10_000) for name in ROBOTS[:4]
+        name: partial(after, f"{name}-v5", 20_000, algorithm=qs.MBPO(), every=5_000) for name in ROBOTS[:4]
     }),
     "control-suite": (3, {
         name: partial(after, f"dm_control/{name}-v0", 50_000, every=25_000) for name in CONTROL_SUITE

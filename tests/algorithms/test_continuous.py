@@ -125,7 +125,7 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 @pytest.mark.parametrize(("features", "actions", "decay"), [(10, 2, 0), (11, 3, 0.01), (17, 6, 0.02), (348, 17, 0.1)])
 def test_only_the_critics_of_larger_tasks_decay(features, actions, decay):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == [decay, 0]
+    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == [decay, decay]
 
 
 @pytest.mark.parametrize(("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"])])

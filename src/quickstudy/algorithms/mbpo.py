@@ -99,8 +99,7 @@ class MBPO(sac.SAC):
             raise Error("its model cannot learn from hindsight")
         # Only if asked for, since imagined rows span one step.
         novelty, sparse_targets = self.novelty or 0.0, bool(self.sparse_targets)
-        sized = replace(super().resolve(spec), novelty=novelty, sparse_targets=sparse_targets)
-        return replace(sized, critic_decay=self.critic_decay or 0.0)
+        return replace(super().resolve(spec), novelty=novelty, sparse_targets=sparse_targets)
 
     def plan(self, spec: Spec) -> Plan:
         first_fit = max(self.warmup, self.holdout_period)
