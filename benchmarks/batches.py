@@ -22,6 +22,8 @@ def runs(part):
     earlier = {"PYTHONPATH": os.environ["EARLIER"]} if "EARLIER" in os.environ else None
     return {
         "vector": (speed.ppo, ["vector"], STEPS, {}),
+        "own": (speed.ppo, ["own"], STEPS, {}),
+        **({"own, earlier": (speed.ppo, ["own"], STEPS, earlier)} if earlier else {}),
         **({"plain, earlier": (speed.ppo, ["plain"], PLAIN_STEPS, earlier)} if earlier else {}),
         "plain": (speed.ppo, ["plain"], PLAIN_STEPS, {}),
     }

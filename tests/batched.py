@@ -29,6 +29,20 @@ class Climb(gym.Env):
         return self.now, float(action * self.now[1]), top, not top and self.now[1] == LIMIT, {"height": self.now[0]}
 
 
+class Masked(Climb):
+    """Climbing is forbidden at odd times, and everything at the end."""
+
+    def mask(self):
+        return np.array([1, self.now[1] % 2 == 0], "int8") * (self.now[1] < 4)
+
+    def reset(self, **options):
+        return super().reset()[0], {"action_mask": self.mask()}
+
+    def step(self, action):
+        assert self.mask()[action]
+        return *super().step(action)[:4], {"action_mask": self.mask()}
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Params:

@@ -29,6 +29,8 @@ def ppo(kind, seed, steps):
         agent = qs.Agent("CartPole-v1", "ppo", seed=seed)
     elif kind == "vector":
         agent = qs.Agent(gym.make_vec("CartPole-v1", COPIES), qs.PPO(**QUICK), seed=seed)
+    elif kind == "own":
+        agent = qs.Agent(qs.Environment("CartPole-v1", in_process=True), qs.PPO(**QUICK), seed=seed, copies=COPIES)
     else:
         agent = qs.Agent("gymnax/CartPole-v1", qs.PPO(**QUICK), seed=seed, copies=COPIES)
     agent.learn(agent.algorithm.rollout)

@@ -8,7 +8,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
-from batched import Climb, Keeper, assert_true_to_climb, kept
+from batched import Climb, Keeper, Masked, assert_true_to_climb, kept
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from toys import ALGORITHMS
@@ -46,20 +46,6 @@ def test_a_run_does_not_depend_on_how_it_is_split_and_a_callback_sees_each_step(
     assert seen == [(step, step) for step in range(5, 21)]
     jax.tree.map(np.testing.assert_array_equal, kept(whole), kept(split))
     assert copy.deepcopy(whole).learn(5).steps == 55
-
-
-class Masked(Climb):
-    """Climbing is forbidden at odd times, and everything at the end."""
-
-    def mask(self):
-        return np.array([1, self.now[1] % 2 == 0], "int8") * (self.now[1] < 4)
-
-    def reset(self, **options):
-        return super().reset()[0], {"action_mask": self.mask()}
-
-    def step(self, action):
-        assert self.mask()[action]
-        return *super().step(action)[:4], {"action_mask": self.mask()}
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from quickstudy.agent.loop import Progress
-from quickstudy.agent.symptoms import WINDOW, Symptoms
+from quickstudy.agent.loop import Loop, Progress, Report
+from quickstudy.agent.symptoms import WINDOW
 from quickstudy.core import Observation, Steps
-
-if TYPE_CHECKING:
-    from quickstudy.engine.engine import Engine
-
-Sums = dict[str, list[float]]  # of an episode's `info` values, by name: their total, their count and the last
 
 
 class Block(NamedTuple):
@@ -46,8 +41,8 @@ def picked(steps: Steps, rows: slice | np.ndarray) -> Steps:
 class BatchLoop:
     """Steps beyond those that were asked for wait for the next call, so a run does not depend on how it is split."""
 
-    def __init__(self, engine: Engine, source: Source, symptoms: Symptoms):
-        self.engine, self.source, self.symptoms = engine, source, symptoms
+    def __init__(self, loop: Loop, source: Source):
+        self.loop, self.engine, self.source, self.symptoms = loop, loop.engine, source, loop.symptoms
         self.abandon()
 
     def abandon(self) -> None:
@@ -58,8 +53,7 @@ class BatchLoop:
         self._returns, self._lengths = np.zeros(self.engine.spec.copies), np.zeros(self.engine.spec.copies, int)
         self._sums: dict[str, np.ndarray] = {}  # [total, count and last; copy]
 
-    @property
-    def under_way(self) -> bool:
+    def in_episode(self, copy: int | None = None) -> bool:
         return self._block is not None
 
     @property
@@ -70,9 +64,10 @@ class BatchLoop:
     def give(self, block: Block) -> None:
         self._block, self._taken = block, 0
 
-    def take(self, most: int) -> list[tuple[Progress, Sums]]:
+    def take(self, most: int, left: int = 0) -> list[Report]:
         """Records from one to `most` steps. It reports each that ends an episode, and the last."""
         engine, counters = self.engine, self.engine.counters
+        self.loop.warn_if_unguarded()
         try:
             while self._block is None or not self.waiting:
                 self.give(self.source.gather())
@@ -110,7 +105,7 @@ class BatchLoop:
             np.add.at(count, where, 1.0)
             last[where] = values
 
-    def _report(self, block: Block, row: int, step: int) -> tuple[Progress, Sums]:
+    def _report(self, block: Block, row: int, step: int) -> Report:
         copy, ended = int(block.copy[row]), bool(block.steps.terminated[row] or block.steps.truncated[row])
         info = {name: float(column[row]) for name, column in block.info.items() if not np.isnan(column[row])}
         progress = Progress(step, copy, float(self._returns[copy]), int(self._lengths[copy]), ended, info)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from quickstudy import terminal
-from quickstudy.agent.batch_loop import BatchLoop
+from quickstudy.agent.batch_loop import BatchLoop, Source
 from quickstudy.agent.loop import Loop
+from quickstudy.agent.own_copies import OwnCopies
 from quickstudy.agent.vector_source import VectorSource
 from quickstudy.envs.actions import FlatActions
 from quickstudy.envs.copies import Copy
@@ -15,15 +16,19 @@ from quickstudy.envs.vector import Vector
 from quickstudy.errors import Error
 
 
-def batch_loop(loop: Loop, simulators: Sequence[Copy]) -> BatchLoop | None:
-    """To take the place of `loop`. None if the copies are to be stepped one by one."""
-    if not (simulators and isinstance(first := simulators[0], Simulator)):
-        return None
+def driver_for(loop: Loop, simulators: Sequence[Copy]) -> BatchLoop | OwnCopies:
+    """Either takes the steps, and says whether an episode is under way."""
+    source = _source(loop, simulators[0]) if simulators and isinstance(simulators[0], Simulator) else None
+    return BatchLoop(loop, source) if source else OwnCopies(loop, simulators)
+
+
+def _source(loop: Loop, first: Simulator) -> Source | None:
+    """None if each copy needs a call of its own."""
     engine, codec = loop.engine, loop.codec
     if isinstance(first.env, Vector):
         if loop.controller:
             raise Error("A controller cannot drive a vector environment. Give a single one, and set copies.")
-        return BatchLoop(engine, VectorSource(engine, codec, first.env), loop.symptoms)
+        return VectorSource(engine, codec, first.env)
     if not isinstance(first.env, Gymnax):
         return None
     hindrances = {
@@ -39,7 +44,7 @@ def batch_loop(loop: Loop, simulators: Sequence[Copy]) -> BatchLoop | None:
         return None
     from quickstudy.agent.compiled_source import CompiledSource
 
-    return BatchLoop(engine, CompiledSource(engine, codec, first.env), loop.symptoms)
+    return CompiledSource(engine, codec, first.env)
 
 
 def spare_of(simulator: Copy) -> Simulator | None:

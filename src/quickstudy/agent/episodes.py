@@ -13,8 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from quickstudy.agent.batch_loop import Sums
-from quickstudy.agent.loop import Progress
+from quickstudy.agent.loop import Progress, Sums
 from quickstudy.envs.info import RAW_RETURN, SUCCESS, numeric, succeeded
 
 COLUMNS = "step", "return", "length", "seconds"

@@ -1,4 +1,4 @@
-"""The one loop. It knows no algorithm."""
+"""Choosing actions and recording steps, for whoever steps the simulators. It knows no algorithm."""
 
 from __future__ import annotations
 
@@ -11,17 +11,14 @@ import numpy as np
 
 from quickstudy import terminal
 from quickstudy.agent.controller import Controller
-from quickstudy.agent.self_play import SelfPlay
 from quickstudy.agent.symptoms import WINDOW, Symptoms
 from quickstudy.core import Observation, Steps, Supervised
 from quickstudy.engine import seeds
 from quickstudy.engine.seeds import Stream
-from quickstudy.envs.codec import Codec, batch
-from quickstudy.envs.copies import Copy, forgive
+from quickstudy.envs.codec import Codec, batch, unbatched
 from quickstudy.envs.info import succeeded
-from quickstudy.envs.simulator import Outcome, Simulator, checked_reward
-from quickstudy.envs.worker import Worker
-from quickstudy.errors import RunError, SimulatorFailed
+from quickstudy.envs.simulator import Outcome, checked_reward
+from quickstudy.errors import RunError
 
 if TYPE_CHECKING:
     from quickstudy.engine.engine import Engine
@@ -44,6 +41,10 @@ class Progress(NamedTuple):
     def success(self) -> bool | None:
         """At an episode's end: whether it reached its goal, if the simulator says."""
         return succeeded(self.info)
+
+
+Sums = dict[str, list[float]]  # of an episode's `info` values, by name: their total, their count and the last
+Report = tuple[Progress, Sums | None]  # of each step; or of some, with the sums of an episode that has ended
 
 
 @dataclass
@@ -83,54 +84,6 @@ class Loop:
         self.symptoms = Symptoms(engine.algorithm, engine.spec)
         self.supervised = engine.algorithm if isinstance(engine.algorithm, Supervised) else None
         self.unguarded = False  # it was trained beside a controller, and has not yet been told that it has none now
-
-    def step(self, simulators: Sequence[Copy], steps_left: int = 1) -> Progress:
-        """Workers get going on the rest of the round too, as far as `steps_left` reaches."""
-        copy = self.engine.counters.steps % len(simulators)
-        simulator = simulators[copy]
-        while True:
-            episode = self.episodes[copy]
-            if episode is None or episode.action is None:
-                # Resetting only now leaves a simulator free between episodes, for evaluation.
-                if not all(self.episodes):
-                    self._reset_idle(simulators, copy)
-                self.choose(copy)
-                episode = self.episodes[copy]
-            assert episode is not None and episode.action is not None
-            if isinstance(simulator, Worker):
-                self._set_going(simulators, range(copy, min(len(simulators), copy + steps_left)))
-            self.episodes[copy] = None  # if the step fails, so has the episode
-            try:
-                outcome = simulator.step(self.codec.actions.decode(episode.action))
-            except SimulatorFailed as fault:
-                forgive(simulator, fault, f"step {self.engine.counters.steps + 1}")
-            else:
-                return self.record(copy, episode, outcome)
-
-    def _set_going(self, workers: Sequence[Any], copies: range) -> None:
-        for copy in copies:
-            episode = self.episodes[copy]
-            if episode and episode.action is not None and not workers[copy].busy:
-                workers[copy].ask("step", self.codec.actions.decode(episode.action))
-
-    def _reset_idle(self, simulators: Sequence[Copy], first: int) -> None:
-        counters = self.engine.counters
-        while idle := [copy for copy in range(first, len(simulators)) if self.episodes[copy] is None]:
-            starts = {copy: seeds.reset_seed(self.engine.seed, counters.episodes + n) for n, copy in enumerate(idle)}
-            try:
-                for copy, seed in starts.items():
-                    if isinstance(worker := simulators[copy], Worker):
-                        worker.ask("reset", seed)
-                for copy, seed in starts.items():
-                    self.begin(copy, *self._reset(simulators[copy], seed))
-            except SimulatorFailed as fault:
-                forgive(simulators[copy], fault, f"the reset before step {counters.steps + 1}")
-                counters.episodes += 1  # that start may be what it cannot bear
-
-    def _reset(self, simulator: Copy, seed: int) -> tuple[object, object]:
-        if isinstance(simulator, Simulator) and simulator.takes_turns:
-            return simulator.reset(seed, SelfPlay(self.engine, self.codec, seed))
-        return simulator.reset(seed)
 
     def begin(self, copy: int, observation: object, mask: object) -> Episode:
         counters, size = self.engine.counters, self.engine.plan.carry
@@ -211,7 +164,28 @@ class Loop:
         self.engine.record(Steps(episode.observation, episode.action, reward, after, *flags, follows, episode.carry))
         self.symptoms.note_goal(after.vector, reward)
         self.symptoms.note(episode.action, reward, outcome.terminated)
+        return self._moved_on(copy, episode, outcome, after, reward, step, row)
 
+    def record_round(
+        self, episodes: Sequence[Episode], outcomes: Sequence[Outcome], after: Observation, reward: np.ndarray
+    ) -> list[Progress]:
+        """A step of every copy, as `record` would take them. `after` and `reward` have been checked."""
+        counters, copies = self.engine.counters, len(episodes)
+        terminated, truncated = np.array([(outcome.terminated, outcome.truncated) for outcome in outcomes]).T
+        steps, rows = counters.steps + 1 + np.arange(copies), counters.rows + 1 + np.arange(copies)
+        last_rows = np.array([episode.last_row for episode in episodes])
+        seen, follows = batch([episode.observation for episode in episodes]), np.where(last_rows, rows - last_rows, 0)
+        actions = np.array([episode.action for episode in episodes])
+        carry = np.array([episode.carry for episode in episodes]) if self.engine.plan.carry else None
+        self.engine.record_rows(Steps(seen, actions, reward, after, terminated, truncated, follows, carry))
+        self.symptoms.note_rows(actions, reward, terminated)
+        each = episodes, outcomes, unbatched(after), reward.tolist(), steps.tolist(), rows.tolist()
+        return list(map(self._moved_on, range(copies), *each))
+
+    def _moved_on(
+        self, copy: int, episode: Episode, outcome: Outcome, after: Observation, reward: float, step: int, row: int
+    ) -> Progress:
+        ended = outcome.terminated or outcome.truncated
         episode.observation, episode.raw, episode.action, episode.last_row = after, outcome.observation, None, row
         episode.total += reward
         episode.length += 1

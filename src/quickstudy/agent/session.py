@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from quickstudy import algorithms, interrupts, terminal
-from quickstudy.agent.batch_loop import Sums
-from quickstudy.agent.batching import batch_loop, spare_of
+from quickstudy.agent.batch_loop import BatchLoop
+from quickstudy.agent.batching import driver_for, spare_of
 from quickstudy.agent.controller import Controller, checked_controller
 from quickstudy.agent.episodes import EpisodeLog
 from quickstudy.agent.external import ExternalLoop
@@ -63,7 +63,7 @@ class Session:
         self.environment = simulators[0].description if simulators else trained_on or Environment(None)
         self.controller = None if controller is None else Controller(controller, codec.actions, engine.spec.copies)
         self.loop, self.predictor = Loop(engine, codec, self.controller), Predictor(engine, codec)
-        self.batches = batch_loop(self.loop, simulators)  # it takes the loop's place
+        self.driver = driver_for(self.loop, self.opened)
         self._spares: list[Copy | None] = []  # holds one, once it has been asked for
         self._opens_later = opens_later
         self.notes: Mapping[str, Any] = {}  # of the file that it was loaded from
@@ -93,8 +93,13 @@ class Session:
                     remedy = "Make the agent from the environment's class, or save it and use qs.load(path, env)"
                     raise Error(f"A copied agent cannot copy its environment: {fault}. {remedy}.") from None
             self.opened, self._opens_later = reopen(own, self.codec, self.engine.spec.copies)[0], False
-            self.environment, self.batches = own, batch_loop(self.loop, self.opened)
+            self.environment, self.driver = own, driver_for(self.loop, self.opened)
         return self.opened
+
+    @property
+    def batches(self) -> BatchLoop | None:
+        """The driver, if the simulator steps and resets its copies itself."""
+        return self.driver if isinstance(self.driver, BatchLoop) else None
 
     @property
     def evaluation_simulator(self) -> Copy:
@@ -106,7 +111,7 @@ class Session:
     @property
     def evaluation_must_wait(self) -> bool:
         """Whether it would cut an episode of training short."""
-        return (not self.batches or self.lacks_spare) and self.in_episode(0)
+        return (not self.batches or self.lacks_spare) and self.driver.in_episode(0)
 
     @property
     def lacks_spare(self) -> bool:
@@ -144,16 +149,11 @@ class Session:
             raise Error("This agent has no environment. Load it with one, qs.load(path, env), or use act and observe.")
         first = self.counters.steps
         shown = terminal.Display(first, first + steps) if progress and terminal.is_interactive() else nullcontext()
-        reports: Sequence[tuple[Progress, Sums | None]]
         self.episodes.start_clock()
         with shown as display, interrupts.postponed() as interrupted:
             while (left := first + steps - self.counters.steps) > 0:
-                if self.batches:
-                    self.loop.warn_if_unguarded()
-                    reports = self.batches.take(min(left, stride() if stride else 1 if callback else left))
-                else:
-                    reports = [(self.loop.step(self.opened, left), None)]
-                for report, sums in reports:
+                most = min(left, stride() if stride else 1 if callback else left)
+                for report, sums in self.driver.take(most, left):
                     self.episodes.note(report, sums)
                     if display:
                         display.update(report)
@@ -169,12 +169,6 @@ class Session:
             raise Error("act and observe are for an agent made from qs.Spaces(...) with one copy. Use learn.")
         require_code(self.algorithm)
         return self._external
-
-    def in_episode(self, copy: int | None = None) -> bool:
-        """Whether one is under way in this copy, or in any."""
-        if self.batches:
-            return self.batches.under_way
-        return any(self.loop.episodes) if copy is None else self.loop.episodes[copy] is not None
 
     def abandon_episode(self, copy: int) -> None:
         """Frees this copy's simulator. Its next step begins a new episode."""
@@ -238,7 +232,7 @@ class Session:
     def close(self) -> None:
         for simulator in filter(None, [*self.opened, *self._spares]):
             simulator.close()
-        self.opened, self._spares, self.batches, self._opens_later = [], [], None, False
+        self.opened, self._spares, self.driver, self._opens_later = [], [], driver_for(self.loop, []), False
 
 
 def start(

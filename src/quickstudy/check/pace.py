@@ -8,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from quickstudy.agent.loop import Loop
+from quickstudy.agent.own_copies import OwnCopies
 from quickstudy.check.trial import Episode
 from quickstudy.core import Algorithm
 from quickstudy.envs.codec import Codec
@@ -46,11 +47,11 @@ def measured_pace(algorithm: Algorithm, codec: Codec, episodes: list[Episode], d
     from quickstudy.engine.engine import Engine
 
     engine, process = Engine(algorithm, codec.spec(1), 0, device), psutil.Process()
-    plan, loop, playback = engine.plan, Loop(engine, codec), Playback(episodes)
+    plan, copies = engine.plan, OwnCopies(Loop(engine, codec), [Playback(episodes)])  # type: ignore[list-item]
 
     def take(steps: int) -> None:
         for _ in range(steps):
-            loop.step([playback])  # type: ignore[list-item]
+            copies.take(1, 1)
         engine.wait()
 
     # The system gives replay its memory only as it fills, so the process's size alone would say too little.

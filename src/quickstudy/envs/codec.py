@@ -1,8 +1,9 @@
 """A task's spaces, translated for an algorithm and written down for a file."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -171,6 +172,11 @@ def batch(observations: Sequence[Observation]) -> Observation:
     vectors, images, masks = zip(*observations, strict=True)
     stacked = tuple(map(np.array, zip(*images, strict=True)))
     return Observation(np.array(vectors), stacked, None if masks[0] is None else np.array(masks))
+
+
+def unbatched(rows: Observation) -> Iterator[Observation]:
+    images = zip(*rows.images, strict=True) if rows.images else repeat(())
+    return map(Observation, rows.vector, images, repeat(None) if rows.mask is None else rows.mask)
 
 
 def _mismatch(kind: str, own: spaces.Space, other: spaces.Space) -> Error:

@@ -70,6 +70,11 @@ class Precision:
         self._watched = np.array(list(self._watches), int)
         self._last = np.full(len(self._watched), np.nan) if last is None else last[self._watched]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether every feature is known to need no map."""
+        return not (self._watches or self.maps)
+
     def _each_watch(self) -> list[_Watch]:
         return [watch for feature, watch in self._watches.items() if feature == watch.features[0]]
 
@@ -122,7 +127,7 @@ class Precision:
 
     def watch_batch(self, rows: np.ndarray) -> None:
         """Takes note of one raw vector from each of many copies."""
-        if self._watches or self.maps:
+        if not self.is_plain:
             for vector in (rows[0], rows.min(axis=0), rows.max(axis=0)):
                 self.watch(vector)
 

@@ -118,7 +118,7 @@ class Training:
                 verdict = self._callback(progress) if self._callback else None
                 self._called_off = isinstance(verdict, bool | np.bool_) and not verdict
                 # Only a checkpoint at an episode's end resumes exactly, so one is taken early if it comes.
-                between = progress.episode_ended and not self.session.in_episode()
+                between = progress.episode_ended and not self.session.driver.in_episode()
                 patience = self.options.checkpoint_seconds * (2 / 3 if between else 1)
                 if time.monotonic() - self._saved_at >= patience and self._may_save():
                     self.checkpoint(draw=patience > 10, last=False)
@@ -137,7 +137,7 @@ class Training:
         return min(max(episodes_left, 1), *(grid - self.steps % grid for grid in grids))
 
     def _may_save(self) -> bool:
-        return not (self._exact and self.session.in_episode())
+        return not (self._exact and self.session.driver.in_episode())
 
     def _over(self) -> bool:
         if self._signals:
