@@ -57,10 +57,9 @@ def model_against_none(race, results):
         if len(runs) == 3:
             mbpo, *sacs = every = list(runs.values())
             ratios = (f"{mbpo.steps / sac.steps:.2f}" for sac in sacs)
-            seconds = ", ".join(f"{one.seconds:.0f}" for one in every)
-            table.append([title, *ratios, *(one.by_seed for one in every), seconds])
+            table.append([title, *ratios, *(one.by_seed for one in every)])
     steps = "MBPO's steps, in thousands", "SAC's", "Busy SAC's"
-    print_table(["Task, threshold", "MBPO's over SAC's", "Over busy SAC's", *steps, "Seconds"], table)
+    print_table(["Task, threshold", "MBPO's over SAC's", "Over busy SAC's", *steps], table)
 
 
 def against_release(race, results):
