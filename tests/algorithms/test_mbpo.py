@@ -14,6 +14,7 @@ from quickstudy.models.dynamics import Member
 from quickstudy.models.fitting import holdout_slots, training_slots
 
 SMALL = ALGORITHMS["mbpo"]
+PATIENT = replace(SMALL, patience=qs.MBPO().patience)  # with less, a fit can stall on the reward
 
 
 class Ledge(Drift):
@@ -119,7 +120,7 @@ def test_the_users_functions_replace_the_models_and_see_real_units(tmp_path):
 
 
 def test_the_variance_bounds_are_trained_and_errors_reported_per_variable():
-    agent = make("mbpo", Drift).learn(300)
+    agent = qs.Agent(Drift(), PATIENT).learn(400)
     members = agent.state.learner.model.members
     assert np.all(members.max_log_variance[:, 0] < 0.4) and np.all(members.min_log_variance != -10)
     assert max(agent.metrics[f"model_error_{target}"] for target in ("obs_0", "obs_1", "reward")) < 0.05
@@ -131,7 +132,7 @@ def test_a_model_that_cannot_predict_is_not_trusted():
             return self.np_random.normal(size=2).astype("float32"), self.np_random.normal(), False, True
 
     assert make("mbpo", Noise).learn(300).metrics["model_trust"] == 0
-    assert make("mbpo", Drift).learn(300).metrics["model_trust"] > 0.8
+    assert qs.Agent(Drift(), PATIENT).learn(400).metrics["model_trust"] > 0.8
 
 
 @pytest.mark.parametrize(("terminates", "caution"), [(False, 1), (True, 5)])

@@ -77,7 +77,9 @@ def test_a_penalty_that_can_be_avoided_is_avoided(name):
 
 @pytest.mark.filterwarnings("ignore:A rare reward")
 def test_so_is_one_that_seldom_follows():
-    assert push(qs.Agent(Lottery(SWITCH), ALGORITHMS["dqn"]).learn(3_000).predict(HERE)[0]) < 0
+    """With the defaults: the toys' small batches and quick steps wander too much to value a chance of 1 in 50."""
+    agent = qs.Agent(Lottery(SWITCH), qs.DQN()).learn(2_500)
+    assert all(push(agent.learn(500).predict(HERE)[0]) < 0 for _ in range(3))
 
 
 @pytest.mark.parametrize("name", ["sac", "ppo"])
