@@ -25,17 +25,23 @@ PARTS = ["race"]
 
 def draw(results, path):
     figure = Figure(figsize=(8, 4), dpi=110, layout="constrained")
+    legend = {}
     for axes, measure in zip(figure.subplots(1, 2, sharey=True), ("steps", "seconds"), strict=True):
         for row, (task, algorithm) in enumerate(ROWS.values()):
             for index, (library, (name, shift)) in enumerate(SIDES.items()):
-                if values := [run[measure] for run in results.rows(task=task, runner=f"{library}/{algorithm}")]:
-                    axes.plot(values, [row + shift] * len(values), ".", color=f"C{index}", alpha=0.4)
-                    axes.plot(median(values), row + shift, "D", color=f"C{index}", label=name if row == 0 else None)
-        axes.set(xscale="log", xlabel=f"{measure} to solve: each seed, and the median", ylim=(len(ROWS) - 0.5, -0.5))
+                if runs := results.rows(task=task, runner=f"{library}/{algorithm}"):
+                    for run in runs:
+                        mark = "." if run["solved"] else "x"
+                        axes.plot(run[measure], row + shift, mark, color=f"C{index}", alpha=0.4)
+                    middle = median(run[measure] for run in runs)
+                    mark = "D" if median(run["solved"] for run in runs) > 0.5 else "x"
+                    (line,) = axes.plot(middle, row + shift, mark, color=f"C{index}")
+                    legend.setdefault(name, line)
+        axes.set(xscale="log", xlabel=f"{measure} by seed, and the median; x is unsolved", ylim=(len(ROWS) - 0.5, -0.5))
         axes.set_yticks(range(len(ROWS)), ROWS)
         axes.grid(axis="x", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path)
 
 
