@@ -37,7 +37,7 @@ def draw(results, path):
                     mark = "D" if median(run["solved"] for run in runs) > 0.5 else "x"
                     (line,) = axes.plot(middle, row + shift, mark, color=f"C{index}")
                     legend.setdefault(name, line)
-        axes.set(xscale="log", xlabel=f"{measure} by seed, and the median; x is unsolved", ylim=(len(ROWS) - 0.5, -0.5))
+        axes.set(xscale="log", xlabel=f"{measure}: seeds and median (x unsolved)", ylim=(len(ROWS) - 0.5, -0.5))
         axes.set_yticks(range(len(ROWS)), ROWS)
         axes.grid(axis="x", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
