@@ -23,6 +23,14 @@ SIDES = {"ours": ("quickstudy", -0.22), "sbx": ("SBX", 0), "sb3": ("Stable-Basel
 PARTS = ["race"]
 
 
+def draw_runs(axes, runs, measure, height, colour):
+    """Each seed, then the median, whose line is returned for the legend."""
+    for run in runs:
+        axes.plot(run[measure], height, "." if run["solved"] else "x", color=colour, alpha=0.4)
+    mostly_solved = sum(run["solved"] for run in runs) > len(runs) / 2
+    return axes.plot(median(run[measure] for run in runs), height, "D" if mostly_solved else "x", color=colour)[0]
+
+
 def draw(results, path):
     figure = Figure(figsize=(8, 4), dpi=110, layout="constrained")
     legend = {}
@@ -30,13 +38,7 @@ def draw(results, path):
         for row, (task, algorithm) in enumerate(ROWS.values()):
             for index, (library, (name, shift)) in enumerate(SIDES.items()):
                 if runs := results.rows(task=task, runner=f"{library}/{algorithm}"):
-                    for run in runs:
-                        mark = "." if run["solved"] else "x"
-                        axes.plot(run[measure], row + shift, mark, color=f"C{index}", alpha=0.4)
-                    middle = median(run[measure] for run in runs)
-                    mark = "D" if median(run["solved"] for run in runs) > 0.5 else "x"
-                    (line,) = axes.plot(middle, row + shift, mark, color=f"C{index}")
-                    legend.setdefault(name, line)
+                    legend.setdefault(name, draw_runs(axes, runs, measure, row + shift, f"C{index}"))
         axes.set(xscale="log", xlabel=f"{measure}: seeds and median (x unsolved)", ylim=(len(ROWS) - 0.5, -0.5))
         axes.set_yticks(range(len(ROWS)), ROWS)
         axes.grid(axis="x", alpha=0.3)
