@@ -14,6 +14,7 @@ import pytest
 from distributed import Client
 
 from quickstudy.cli import main
+from quickstudy.runs.folder import Folder
 from quickstudy.studies import cluster, shipping
 from quickstudy.studies.manifest import FINISHED, OUTPUT
 from quickstudy.studies.pool import Job
@@ -102,7 +103,7 @@ def test_a_run_that_nobody_wants_stops_on_its_worker(lab, dask):
     with ThreadPoolExecutor() as threads:
         threads.submit(cluster.Cluster(dask.client, Path(), {}, 1).run, job)
         try:
-            lab.until(lambda: (job.folder / "metrics.csv").exists())
+            lab.until(Folder(job.folder).episodes.rows)  # before its first step, a run has nothing to save
         finally:
             job.stop.set()
     lab.until(lambda: (job.folder / "checkpoint.safetensors").exists())
