@@ -30,7 +30,7 @@ from toys import (
 
 import quickstudy as qs
 from quickstudy.algorithms.sac import soft_target
-from quickstudy.algorithms.targets import with_hope
+from quickstudy.algorithms.targets import with_hope, with_optimism
 from quickstudy.algorithms.td3 import clipped_double_q_target, smoothed
 from quickstudy.core import Spec
 
@@ -237,6 +237,27 @@ def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, termi
 def test_a_large_task_has_no_pessimism_until_an_episode_terminates(terminated, settings, due):
     sac, state = having_seen(np.sin(TIME), terminated, **settings)
     assert with_hope(sac, state.policy).min_q(np.array([[6.0], [2.0]])) == approx([4 - 2 * due])
+
+
+@pytest.mark.parametrize(("terminated", "optimism", "value"), [((), 1, 4), ([59], 1, 6), ([59], 0.5, 4), ([59], 0, 2)])
+def test_after_a_termination_the_actor_values_by_the_greater_twin(terminated, optimism, value):
+    sac, state = having_seen(np.sin(TIME), terminated, optimism=optimism)
+    actors = with_optimism(with_hope(sac, state.policy), state.policy)
+    assert actors.min_q(np.array([[6.0], [2.0]])) == approx([value])
+
+
+def test_optimism_changes_the_actors_step_and_not_the_critics():
+    runs = [having_seen(np.sin(TIME), [59], optimism=optimism, delay=1) for optimism in (0, 1)]
+    wary, bold = (jax.jit(sac.update)(state, KEY)[0] for sac, state in runs)
+    assert all(jax.tree.leaves(jax.tree.map(np.allclose, wary.learner.critics, bold.learner.critics)))
+    assert not all(jax.tree.leaves(jax.tree.map(np.allclose, wary.policy.actor, bold.policy.actor)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "optimism"), [({}, 1), ({"pessimism": 1}, 0), (qs.SAC.recipes["paper"], 0), ({"optimism": 0.5}, 0.5)]
+)
+def test_optimism_is_a_default_only_where_the_twins_are_left_to_us(settings, optimism):
+    assert qs.SAC(**settings).resolve(LEVER_SPEC).optimism == optimism
 
 
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])

@@ -5,7 +5,7 @@ actor        minimises alpha log pi(a|s) - min Q(s, a),  a ~ pi(.|s)
 temperature  minimises log alpha (entropy - target entropy)
 targets      Q' <- (1 - tau) Q' + tau Q
 
-On larger tasks the critics also learn to predict the step, and `targets.py` fits y to the task. Recipes do neither.
+On larger tasks the critics also predict the step, and `targets.py` fits y and the min to the task. Recipes do neither.
 """
 
 from __future__ import annotations
@@ -65,6 +65,9 @@ class SAC:
     averaging: s.Averaging = BY_TASK
     pessimism: Annotated[s.Share, doc("1 values an action by the lesser twin critic, and 0 by their mean.")] = BY_TASK
     hope: Annotated[s.Share, doc("The share of `pessimism` waived until a termination. 0 if you set that.")] = BY_TASK
+    optimism: Annotated[
+        s.Share, doc("After a termination, moves the actor's value to the greater twin. 0 if you set `pessimism`.")
+    ] = BY_TASK
     novelty: Annotated[
         s.NonNegative | None, doc("A step's bonus for new states, until rare rewards are found. None: 3, or 0.")
     ] = None
@@ -123,7 +126,8 @@ class SAC:
         now, (critic_key, actor_key) = targets.with_hope(self, policy), jax.random.split(key)
         batch = targets.with_bonus(self, policy, batch.scaled(policy.scaler))
         learner, metrics = now.update_critic(policy, old, batch, critic_key)
-        actor_step = partial(now.update_actor, policy, learner, batch.observation, actor_key)
+        bold = targets.with_optimism(now, policy)
+        actor_step = partial(bold.update_actor, policy, learner, batch.observation, actor_key)
         due = learner.critic_optimiser.count % self.delay == 0
         policy, learner = actor_step() if self.delay == 1 else jax.lax.cond(due, actor_step, lambda: (policy, learner))
         return policy, learner, metrics | (policy.limits.metrics() if policy.limits else {})
@@ -182,6 +186,7 @@ class SAC:
         exact |= {} if self.pessimism is None else {"hope": 0}
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
+        exact |= {} if free and self.pessimism is None else {"optimism": 0}
         rare = dict(novelty=3.0 * free, sparse_targets=free and self.n_step is None and self.pessimism is None)
         spans = dict(n_step_if_steady=self.n_step is None and self.n_step_if_terminal is None, n_step_if_terminal=False)
         sized = filled(self, spec, critic_decay=default_decay(spec), **spans, **exact, **rare)

@@ -54,6 +54,18 @@ def with_hope(sac: SAC, policy: Policy) -> SAC:
     if not (sac.hope or searching):
         return sac
     hope = jnp.where(searching.sparse, 1, sac.hope or 0) if searching else sac.hope
+    return _with_pessimism(sac, sac.pessimism * jnp.where(policy.scaler.rewards.terminates, 1, 1 - hope))
+
+
+def with_optimism(sac: SAC, policy: Policy) -> SAC:
+    """For the actor alone. Led by the lesser twin, it keeps away from wherever it once fell, and learns no better."""
+    if not sac.optimism:
+        return sac
+    share, greater_twin = sac.optimism * policy.scaler.rewards.terminates, -1
+    return _with_pessimism(sac, (1 - share) * sac.pessimism + share * greater_twin)
+
+
+def _with_pessimism(sac: SAC, pessimism: Array) -> SAC:
     now = copy.copy(sac)  # not `replace`, whose checks want plain numbers
-    vars(now)["pessimism"] = sac.pessimism * jnp.where(policy.scaler.rewards.terminates, 1, 1 - hope)
+    vars(now)["pessimism"] = pessimism
     return now
