@@ -54,7 +54,7 @@ ActionGain = Annotated[
     Positive, doc("Multiplies the action as the critics take it in, so that features do not drown it.")
 ]
 PredictionWeight = Annotated[NonNegative, doc("In the critics' loss, of also predicting the step's change and reward.")]
-CriticDecay = Annotated[NonNegative | None, doc("Of the critics' weights. None: a thousandth a feature, up to 0.1.")]
+CriticDecay = Annotated[NonNegative | None, doc("Of the critics' weights. None: it grows with the features, to 0.1.")]
 ScaleObservations = Annotated[bool, doc("Standardise observations even without `auto_scale`.")]
 Body = Annotated[Any, CODE, doc("`(spec, key) -> module`: your own network from one observation to features.")]
 Conv = Annotated[

@@ -122,10 +122,14 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
     assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width, width, 64]
 
 
-@pytest.mark.parametrize(("features", "actions", "decay"), [(10, 2, 0), (11, 3, 0.01), (17, 6, 0.02), (348, 17, 0.1)])
-def test_only_the_critics_of_larger_tasks_decay(features, actions, decay):
+@pytest.mark.parametrize(
+    ("features", "actions", "decays"),
+    [(10, 2, [0, 0]), (11, 3, [0.01, 0]), (17, 6, [0.02, 0]), (105, 8, [0.1, 0.08]), (348, 17, [0.1, 0.1])],
+)
+def test_only_the_critics_of_larger_tasks_decay_and_less_beside_a_model(features, actions, decays):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == [decay, decay]
+    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == decays
+    assert qs.MBPO(critic_decay=0.5).resolve(spec).critic_decay == 0.5
 
 
 @pytest.mark.parametrize(("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"])])

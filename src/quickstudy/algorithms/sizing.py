@@ -71,9 +71,9 @@ def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, Any]:
     return small | large | {name: value for kind in kinds[1:] for name, value in tables.get(kind, {}).items()}
 
 
-def default_decay(spec: Spec) -> float:
-    """The more features, the more of them a critic can fit noise to."""
-    return min(round(largeness(spec) * spec.features / 1000, 2), 0.1)
+def default_decay(spec: Spec, spared: int = 0) -> float:
+    """The more features, the more of them a critic can fit noise to. The first `spared` count for nothing."""
+    return min(round(largeness(spec) * max(spec.features - spared, 0) / 1000, 2), 0.1)
 
 
 def _default_conv(image: Image, spec: Spec) -> tuple[tuple[int, int, int], ...]:
