@@ -264,6 +264,12 @@ def test_optimism_is_a_default_only_where_the_twins_are_left_to_us(settings, opt
     assert qs.SAC(**settings).resolve(LEVER_SPEC).optimism == optimism
 
 
+@pytest.mark.parametrize(("features", "actions", "optimism"), [(8, 2, 1), (12, 2, 1), (11, 3, 0), (17, 6, 0)])
+def test_optimism_is_whole_on_small_tasks_and_off_on_larger_ones(features, actions, optimism):
+    spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
+    assert [cls().resolve(spec).optimism for cls in (qs.SAC, qs.MBPO)] == [optimism, 0]
+
+
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
 def test_only_a_default_warmup_on_a_large_task_waits_for_episodes(cls):
     cases = [(cls(), LARGE_SPEC), (cls(), LEVER_SPEC), (cls(warmup=500), LARGE_SPEC)]
