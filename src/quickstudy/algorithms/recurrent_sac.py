@@ -78,6 +78,7 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         # Only if asked for: the recurrence learns from single steps, without the bonus, and would predict itself.
         asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in ("novelty", "prediction_weight")}
         asked["sparse_targets"] = bool(self.plain.sparse_targets)
+        asked["optimism"] = self.plain.optimism or 0  # it has not been shown to help here
         return replace(resolved, replay_size=self.plain.replay_size or rows, **asked)
 
     def plan(self, spec: Spec) -> Plan:
