@@ -76,9 +76,10 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         resolved = super().resolve(replace(spec, goal=None))
         rows = min(MOST_ROWS, default_replay_size(RecurrentSAC(resolved).extended(spec)))
         # Only if asked for: the recurrence learns from single steps, without the bonus, and would predict itself.
-        asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in ("novelty", "prediction_weight")}
+        # Optimism has not been shown to help it.
+        extras = "novelty", "prediction_weight", "optimism"
+        asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in extras}
         asked["sparse_targets"] = bool(self.plain.sparse_targets)
-        asked["optimism"] = self.plain.optimism or 0  # it has not been shown to help here
         return replace(resolved, replay_size=self.plain.replay_size or rows, **asked)
 
     def plan(self, spec: Spec) -> Plan:

@@ -61,7 +61,7 @@ def with_optimism(sac: SAC, policy: Policy) -> SAC:
     """For the actor alone. Led by the lesser twin, it keeps away from wherever it once fell, and learns no better."""
     if not sac.optimism:
         return sac
-    share, greater_twin = sac.optimism * policy.scaler.rewards.terminates, -1
+    share, greater_twin = sac.optimism * policy.scaler.rewards.terminates, -1  # of two, 2 mean - min is the max
     return _with_pessimism(sac, (1 - share) * sac.pessimism + share * greater_twin)
 
 
