@@ -74,10 +74,13 @@ SWITCHES = [
     dict(distributional=False), dict(averaging=1),
 ]  # fmt: skip
 SMALL_PIECES = [{}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1)]
-LARGE_PIECES = [
-    {}, dict(prediction_weight=0), dict(action_gain=1), dict(damp_idle=False), dict(critic_decay=0), dict(n_step=1),
-    dict(hope=0), dict(entropy_per_action=-1), dict(warmup_episodes=0), dict(delay=1),
-]  # fmt: skip
+# Each piece is taken away on a task that it is there for, until a step at which the defaults' curves have a score.
+LARGE_PIECES = {
+    ("Ant-v5", 20_000): [dict(prediction_weight=0), dict(action_gain=1), dict(damp_idle=False), dict(critic_decay=0)],
+    ("Walker2d-v5", 40_000): [dict(n_step=1)],
+    ("HalfCheetah-v5", 20_000): [dict(warmup_episodes=0)],
+    ("dm_control/walker-walk-v0", 25_000): [dict(hope=0), dict(entropy_per_action=-1), dict(delay=1)],
+}
 
 # name: (seeds, {label: function of the seed})
 PARTS = {
@@ -101,8 +104,8 @@ PARTS = {
         for task in ("pendulum", "inverted-pendulum", "reacher") for settings in SMALL_PIECES
     }),
     "large-pieces": (3, {
-        f"{name}: {changed(settings)}": partial(after, f"{name}-v5", 40_000, algorithm=qs.SAC(**settings))
-        for name in ROBOTS[1:4] for settings in LARGE_PIECES
+        f"{env}: {changed(settings)}": partial(after, env, steps, algorithm=qs.SAC(**settings), every=steps)
+        for (env, steps), pieces in LARGE_PIECES.items() for settings in pieces
     }),
     "option-critic": (5, {
         "CartPole-v1": option_critic("CartPole-v1", 475, 1_000, 60_000, again=True),
