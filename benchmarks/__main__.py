@@ -38,7 +38,8 @@ def main(words=None):
 
     if not options.report_only:
         pin(options.core)  # before NumPy and JAX count the cores
-        compileall.compile_dir(PACKAGE, quiet=1)  # so that no timed start-up does it
+        for source in filter(None, [PACKAGE, os.environ.get("EARLIER")]):
+            compileall.compile_dir(source, quiet=1)  # so that no timed start-up does it
     benchmark = import_module(f"benchmarks.{options.name}")
     if unknown := [part for part in options.parts if part not in benchmark.PARTS]:
         parser.error(f"{options.name} has no part {unknown[0]}. It has: {', '.join(benchmark.PARTS)}")
