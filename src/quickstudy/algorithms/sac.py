@@ -22,6 +22,8 @@ from quickstudy.algorithms.tables import tables
 from quickstudy.core import MOST_WARMUPS, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.settings import BY_TASK, doc, settings
 
+STEADY_UPDATES = 40_000
+
 
 def soft_target(reward: Array, discount: Array, next_q: Array, next_log_density: Array, temperature: Array) -> Array:
     """The critics' target y. The discount is gamma, or zero where the episode terminated."""
@@ -37,6 +39,9 @@ class SAC:
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
     critic_learning_rate: s.CriticLearningRate = None
+    annealing: Annotated[
+        s.Share, doc(f"After {STEADY_UPDATES:,} updates, rates fall with this power of their count. 0 if you set one.")
+    ] = BY_TASK
     batch_size: s.BatchSize = BY_TASK
     updates_per_step: s.UpdatesPerStep = BY_TASK
     train_every: s.TrainEvery = 5
@@ -184,6 +189,7 @@ class SAC:
         require(spec, "continuous")
         exact = {} if self.warmup is None else {"warmup_episodes": 0}
         exact |= {} if self.pessimism is None else {"hope": 0}
+        exact |= {} if self.learning_rate is None and self.critic_learning_rate is None else {"annealing": 0}
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         exact |= {} if free and self.pessimism is None else {"optimism": 0}
@@ -210,12 +216,13 @@ class SAC:
         log_temperature = jnp.float32(math.log(self.temperature))
         critic_rate = self.critic_learning_rate or self.learning_rate
         temperature_rate = self.learning_rate if (own := self.temperature_learning_rate) is None else own
+        adam = partial(nets.Adam.of, annealing=self.annealing)
         learner = Learner(
             critics=critics,
             target_critics=critics,
             log_temperature=log_temperature,
-            actor_optimiser=nets.Adam.of(actor, self.learning_rate),
-            critic_optimiser=nets.Adam.of(critics, critic_rate, decay=self.critic_decay),
+            actor_optimiser=adam(actor, self.learning_rate, steady_steps=STEADY_UPDATES / self.delay),
+            critic_optimiser=adam(critics, critic_rate, decay=self.critic_decay, steady_steps=STEADY_UPDATES),
             temperature_optimiser=nets.Adam.of(log_temperature, temperature_rate),
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)

@@ -13,6 +13,7 @@ from jax import Array
 from quickstudy.schedules import Linear
 
 Weights = TypeVar("Weights")
+LONGEST_ANNEALING = 100  # times the steady steps. After that the rate holds, so that a long run goes on learning
 MOST_SORTED = 512  # rows, beyond which shuffling by a sort costs a CPU much of an update's time
 
 
@@ -49,9 +50,9 @@ class Adam(eqx.Module):
     clip_value: float | None = eqx.field(static=True, default=None)
     clip_norm: float | None = eqx.field(static=True, default=None)
     scheduled_rate: Array | None = None  # the engine sets it while a phase runs, if `rate` is a schedule
-    decay: float | None = eqx.field(
-        static=True, default=None
-    )  # AdamW's, of matrices. `weight_decay` joins the gradient
+    decay: float | None = eqx.field(static=True, default=None)  # AdamW's. `weight_decay` joins the gradient
+    annealing: float | None = eqx.field(static=True, default=None)  # `rate` and `decay` fall with this power of `count`
+    steady_steps: float = eqx.field(static=True, default=1)  # before they begin to
 
     @classmethod
     def of(cls, weights: object, rate: float | Linear, **options: Any) -> Self:
@@ -68,11 +69,15 @@ class Adam(eqx.Module):
             gradient = optax.tree.add_scale(gradient, self.weight_decay, weights)
         before = optax.ScaleByAdamState(self.count, self.mean, self.square)
         direction, after = optax.scale_by_adam(eps=self.epsilon).update(gradient, before)
-        if decay := self.decay:
+        share = (
+            jnp.clip(after.count / self.steady_steps, 1, LONGEST_ANNEALING) ** -self.annealing if self.annealing else 1
+        )
+        if self.decay:
+            decay = share * self.decay  # of matrices
             direction = jax.tree.map(
                 lambda change, weight: change + decay * (weight.ndim > 1) * weight, direction, weights
             )
-        rate = self.scheduled_rate if isinstance(self.rate, Linear) else self.rate
+        rate = share * (self.scheduled_rate if isinstance(self.rate, Linear) else self.rate)
         weights = jax.tree.map(lambda weight, change: weight - rate * change, weights, direction)
         return weights, replace(self, mean=after.mu, square=after.nu, count=after.count)
 
