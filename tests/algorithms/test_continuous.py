@@ -123,12 +123,24 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 
 
 @pytest.mark.parametrize(
-    ("features", "actions", "decay"), [(10, 2, 0), (17, 6, 0), (45, 6, 0.02), (105, 8, 0.08), (348, 17, 0.1)]
+    ("features", "actions", "decays"),
+    [(10, 2, [0, 0]), (11, 3, [0.01, 0]), (17, 6, [0.02, 0]), (105, 8, [0.1, 0.08]), (348, 17, [0.1, 0.1])],
 )
-def test_only_critics_with_many_features_decay(features, actions, decay):
+def test_only_the_critics_of_larger_tasks_decay_and_less_beside_a_model(features, actions, decays):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == [decay, decay]
+    assert [cls().resolve(spec).critic_decay for cls in (qs.SAC, qs.MBPO)] == decays
     assert qs.MBPO(critic_decay=0.5).resolve(spec).critic_decay == 0.5
+
+
+@pytest.mark.parametrize("terminated", [False, True])
+def test_spared_decay_is_waived_until_an_episode_has_terminated(terminated):
+    def critics(**settings):
+        sac, state = started(qs.SAC(replay_size=9, **settings), LEVER_SPEC)
+        state = sac.observe(state, steps([1, 2, 3])._replace(terminated=np.array([False, False, terminated])))
+        return np.asarray(jax.jit(sac.update)(state, KEY)[0].learner.critics.heads[0].layers[0].weight)
+
+    spared = critics(critic_decay=30, spared_decay=20)
+    assert [spared == approx(critics(critic_decay=decay)) for decay in (10, 30)] == [not terminated, terminated]
 
 
 @pytest.mark.parametrize(
@@ -149,14 +161,16 @@ def test_rates_anneal_on_larger_tasks_unless_the_user_sets_one(algorithm, spec, 
 
 @pytest.mark.parametrize(("updates", "share"), [(1_000, 1), (40_000, 1), (160_000, 0.5), (10**8, 0.1)])
 def test_the_actor_and_the_critics_anneal_together_down_to_a_floor(updates, share):
-    _, (_, learner, _) = started(qs.SAC(learning_rate=0.1, annealing=0.5, critic_decay=2, delay=2), LEVER_SPEC)
+    _, (_, learner, _) = started(qs.SAC(learning_rate=0.1, annealing=0.5, delay=2), LEVER_SPEC)
     weights = np.ones((1, 1), "float32")
     settled = dict(mean=weights, square=weights)  # so that a gradient of 1 gives a direction near 1
     actor = replace(learner.actor_optimiser, count=np.int32(updates // 2 - 1), **settled)
     critic = replace(learner.critic_optimiser, count=np.int32(updates - 1), **settled)
     for adam, decay in ((actor, 0), (critic, 2)):
         direction = (1 - 0.999 ** int(adam.count + 1)) ** 0.5
-        assert 1 - adam.step(weights, weights)[0].item() == approx(0.1 * share * (direction + share * decay), rel=1e-3)
+        assert 1 - adam.step(weights, weights, decay)[0].item() == approx(
+            0.1 * share * (direction + share * decay), rel=1e-3
+        )
 
 
 @pytest.mark.parametrize(("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"])])

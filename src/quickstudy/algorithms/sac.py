@@ -62,6 +62,9 @@ class SAC:
     action_gain: s.ActionGain = BY_TASK
     prediction_weight: s.PredictionWeight = BY_TASK
     critic_decay: s.CriticDecay = None
+    spared_decay: Annotated[
+        s.NonNegative | None, doc("So much of that is waived until a termination. None: 0.025, or 0 if you set that.")
+    ] = None
     body: s.Body = None
     conv: s.Conv = None
     hindsight: s.Hindsight = BY_TASK
@@ -140,7 +143,7 @@ class SAC:
     def update_critic(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
         target, log_density = self.critic_target(policy, old, batch, key)
         loss, gradient = jax.value_and_grad(self.critic_loss)(old.critics, batch, target)
-        critics, optimiser = old.critic_optimiser.step(old.critics, gradient)
+        critics, optimiser = old.critic_optimiser.step(old.critics, gradient, targets.decay(self, policy))
         metrics = dict(critic_loss=loss, q=target.mean(), entropy=-log_density.mean(), temperature=old.temperature)
         return old._replace(critics=critics, critic_optimiser=optimiser), metrics
 
@@ -195,7 +198,8 @@ class SAC:
         exact |= {} if free and self.pessimism is None else {"optimism": 0}
         rare = dict(novelty=3.0 * free, sparse_targets=free and self.n_step is None and self.pessimism is None)
         spans = dict(n_step_if_steady=self.n_step is None and self.n_step_if_terminal is None, n_step_if_terminal=False)
-        sized = filled(self, spec, critic_decay=default_decay(spec), **spans, **exact, **rare)
+        decays = dict(critic_decay=default_decay(spec), spared_decay=0.025 * (self.critic_decay is None))
+        sized = filled(self, spec, **decays, **spans, **exact, **rare)
         per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
         return filled(sized, spec, target_entropy=per_action * spec.action_size)
 
@@ -222,7 +226,7 @@ class SAC:
             target_critics=critics,
             log_temperature=log_temperature,
             actor_optimiser=adam(actor, self.learning_rate, steady_steps=STEADY_UPDATES / self.delay),
-            critic_optimiser=adam(critics, critic_rate, decay=self.critic_decay, steady_steps=STEADY_UPDATES),
+            critic_optimiser=adam(critics, critic_rate, steady_steps=STEADY_UPDATES),
             temperature_optimiser=nets.Adam.of(log_temperature, temperature_rate),
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)

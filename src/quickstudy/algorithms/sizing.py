@@ -13,7 +13,6 @@ from quickstudy.settings import Tables, is_unset
 T = TypeVar("T")
 SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
 WIDTH_STEP = 16  # widths and batches are multiples of it, which a CPU's vectors fit
-FEW_FEATURES = 25  # so many need no decay of the critics
 SHORT_GAME = 10  # moves; it has so few positions that each can be learned
 
 
@@ -72,9 +71,9 @@ def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, Any]:
     return small | large | {name: value for kind in kinds[1:] for name, value in tables.get(kind, {}).items()}
 
 
-def default_decay(spec: Spec) -> float:
-    """The more features, the more of them a critic can fit noise to. With few, decay only keeps it from fitting."""
-    return min(round(largeness(spec) * max(spec.features - FEW_FEATURES, 0) / 1000, 2), 0.1)
+def default_decay(spec: Spec, spared: int = 0) -> float:
+    """The more features, the more of them a critic can fit noise to. The first `spared` count for nothing."""
+    return min(round(largeness(spec) * max(spec.features - spared, 0) / 1000, 2), 0.1)
 
 
 def _default_conv(image: Image, spec: Spec) -> tuple[tuple[int, int, int], ...]:

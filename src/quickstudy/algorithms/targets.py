@@ -1,4 +1,4 @@
-"""How SAC's targets follow what the task has shown: the span of a return, pessimism, and a bonus for new states."""
+"""How SAC's critics follow what the task has shown: a return's span, pessimism, decay, and a bonus for new states."""
 
 from __future__ import annotations
 
@@ -63,6 +63,13 @@ def with_optimism(sac: SAC, policy: Policy) -> SAC:
         return sac
     share, greater_twin = sac.optimism * policy.scaler.rewards.terminates, -1  # of two, 2 mean - min is the max
     return _with_pessimism(sac, (1 - share) * sac.pessimism + share * greater_twin)
+
+
+def decay(sac: SAC, policy: Policy) -> Array | None:
+    """Falls make the targets noisy. Without them, decay only keeps a critic with few features from fitting."""
+    if not sac.critic_decay:
+        return None
+    return jnp.where(policy.scaler.rewards.terminates, sac.critic_decay, max(sac.critic_decay - sac.spared_decay, 0))
 
 
 def _with_pessimism(sac: SAC, pessimism: Array) -> SAC:

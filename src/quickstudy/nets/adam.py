@@ -50,8 +50,9 @@ class Adam(eqx.Module):
     clip_value: float | None = eqx.field(static=True, default=None)
     clip_norm: float | None = eqx.field(static=True, default=None)
     scheduled_rate: Array | None = None  # the engine sets it while a phase runs, if `rate` is a schedule
-    decay: float | None = eqx.field(static=True, default=None)  # AdamW's. `weight_decay` joins the gradient
-    annealing: float | None = eqx.field(static=True, default=None)  # `rate` and `decay` fall with this power of `count`
+    annealing: float | None = eqx.field(
+        static=True, default=None
+    )  # the rate and the decay fall with this power of `count`
     steady_steps: float = eqx.field(static=True, default=1)  # before they begin to
 
     @classmethod
@@ -59,7 +60,8 @@ class Adam(eqx.Module):
         fresh = optax.scale_by_adam().init(weights)
         return cls(fresh.mu, fresh.nu, fresh.count, rate, **options)
 
-    def step(self, weights: Weights, gradient: optax.Updates) -> tuple[Weights, Self]:
+    def step(self, weights: Weights, gradient: optax.Updates, decay: Array | None = None) -> tuple[Weights, Self]:
+        """`decay` is AdamW's, of matrices. `weight_decay` joins the gradient."""
         if self.clip_value is not None:
             gradient, _ = optax.clip(self.clip_value).update(gradient, optax.EmptyState())
         if self.clip_norm is not None:
@@ -72,10 +74,9 @@ class Adam(eqx.Module):
         share = (
             jnp.clip(after.count / self.steady_steps, 1, LONGEST_ANNEALING) ** -self.annealing if self.annealing else 1
         )
-        if self.decay:
-            decay = share * self.decay  # of matrices
+        if decay is not None:
             direction = jax.tree.map(
-                lambda change, weight: change + decay * (weight.ndim > 1) * weight, direction, weights
+                lambda change, weight: change + share * decay * (weight.ndim > 1) * weight, direction, weights
             )
         rate = share * (self.scheduled_rate if isinstance(self.rate, Linear) else self.rate)
         weights = jax.tree.map(lambda weight, change: weight - rate * change, weights, direction)
