@@ -69,7 +69,8 @@ def decay(sac: SAC, policy: Policy) -> Array | None:
     """Falls make the targets noisy. Without them, decay only keeps a critic with few features from fitting."""
     if not sac.critic_decay:
         return None
-    return jnp.where(policy.scaler.rewards.terminates, sac.critic_decay, max(sac.critic_decay - sac.spared_decay, 0))
+    until_then = max(sac.critic_decay - (sac.spared_decay or 0), 0)
+    return jnp.where(policy.scaler.rewards.terminates, sac.critic_decay, until_then)
 
 
 def _with_pessimism(sac: SAC, pessimism: Array) -> SAC:
