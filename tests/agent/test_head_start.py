@@ -204,6 +204,34 @@ def test_fine_tuning_takes_new_settings_only_where_they_fit(tmp_path):
     assert not (tmp_path / "b").exists()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(learning_rate=1e-4, critic_decay=0.01, warmup=7, entropy_per_action=-2),
+        dict(critic_learning_rate=1e-4, n_step=2, entropy_per_action=-2, target_entropy=-1),
+        dict(pessimism=0.5),
+        dict(gamma=0.9),
+    ],
+)
+def test_a_setting_means_the_same_in_fine_tuning_as_in_a_new_agent(settings, tmp_path):
+    class Wide(Drift):
+        def __init__(self):
+            super().__init__()
+            self.observation_space = spaces.Box(-9, 9, (40,))
+
+        def reset(self, **options):
+            return np.resize(super().reset(**options)[0], 40), {}
+
+        def step(self, action):
+            observation, *rest = super().step(action)
+            return np.resize(observation, 40), *rest
+
+    small = dict(hidden=(8,), replay_size=99)
+    qs.Agent(Wide, qs.SAC(**small)).save(saved := tmp_path / "agent")
+    tuned = qs.train(Wide, start_from=saved, settings=settings, hours=1e-9, eval_every=0, out=tmp_path / "run")
+    assert tuned.agent.algorithm == qs.Agent(Wide, qs.SAC(**small, **settings)).algorithm
+
+
 def test_a_rig_with_a_log_a_controller_and_overlap_gets_the_run_that_learn_does(tmp_path):
     starts, log = [], written(tmp_path / "log.csv", played()[:7])
 

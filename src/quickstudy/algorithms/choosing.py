@@ -96,6 +96,9 @@ def changed(algorithm: Algorithm) -> dict[str, object]:
 
 def rebuilt(algorithm: Algorithm, settings: Mapping[str, object], recipe: str | None) -> Algorithm:
     """With other settings. Each player of a team keeps what was resolved for it."""
+    bent_by = getattr(unwrapped(algorithm, {})[0], "bent_by", {})
+    # What was resolved for the old value is unset, so that a new one means what it does in a new agent.
+    settings = {other: None for name in settings for other in bent_by.get(name, ())} | dict(settings)
     other = build(algorithm, settings, recipe)
     if not (isinstance(algorithm, Team) and isinstance(other, Team)):
         return other

@@ -91,6 +91,7 @@ class SAC:
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
     defaults, recipes = tables("sac")
+    bent_by = targets.BENT_BY
 
     def critic_target(self, policy: Policy, learner: Learner, batch: memory.Batch, key: Array) -> tuple[Array, Array]:
         """y, and log pi(a'|s')."""
