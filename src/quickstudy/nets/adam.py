@@ -78,8 +78,8 @@ class Adam(eqx.Module):
             direction = jax.tree.map(
                 lambda change, weight: change + share * decay * (weight.ndim > 1) * weight, direction, weights
             )
-        rate = share * (self.scheduled_rate if isinstance(self.rate, Linear) else self.rate)
-        weights = jax.tree.map(lambda weight, change: weight - rate * change, weights, direction)
+        rate: Any = self.scheduled_rate if isinstance(self.rate, Linear) else self.rate
+        weights = jax.tree.map(lambda weight, change: weight - share * rate * change, weights, direction)
         return weights, replace(self, mean=after.mu, square=after.nu, count=after.count)
 
     def epochs(
