@@ -132,9 +132,9 @@ def test_a_wild_reading_does_not_flatten_its_feature_and_a_lasting_change_comes_
 
 def test_adams_decay_agrees_with_adamw_and_spares_biases():
     ours = theirs = jnp.ones((2, 2)), jnp.ones(2)
-    adam, reference = nets.Adam.of(ours, 0.1, decay=0.5), optax.adamw(0.1, weight_decay=0.5, mask=(True, False))
+    adam, reference = nets.Adam.of(ours, 0.1), optax.adamw(0.1, weight_decay=0.5, mask=(True, False))
     gradient = jnp.full((2, 2), 3.0), jnp.full(2, 3.0)
-    ours, _ = adam.step(ours, gradient)
+    ours, _ = adam.step(ours, gradient, decay=0.5)
     theirs = optax.apply_updates(theirs, reference.update(gradient, reference.init(theirs), theirs)[0])
     assert np.append(*ours) == approx(np.append(*theirs))
 
