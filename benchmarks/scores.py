@@ -80,6 +80,11 @@ LARGE_PIECES = {
     ("Walker2d-v5", 40_000): [dict(n_step=1)],
     ("HalfCheetah-v5", 20_000): [dict(warmup_episodes=0)],
     ("dm_control/walker-walk-v0", 25_000): [dict(hope=0), dict(entropy_per_action=-1), dict(delay=1)],
+    ("Ant-v5", 100_000): [dict(annealing=0)],
+    ("Walker2d-v5", 100_000): [dict(annealing=0)],
+    ("HalfCheetah-v5", 100_000): [dict(annealing=0, spared_decay=0)],
+    ("dm_control/cheetah-run-v0", 50_000): [dict(annealing=0, spared_decay=0)],
+    ("dm_control/walker-walk-v0", 50_000): [dict(annealing=0, spared_decay=0)],
 }
 
 # name: (seeds, {label: function of the seed})
