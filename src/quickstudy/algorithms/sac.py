@@ -24,6 +24,17 @@ from quickstudy.settings import BY_TASK, doc, settings
 
 STEADY_UPDATES = 40_000
 
+# A setting that the user gives holds exactly: the others that would bend it then have these defaults.
+BENT_BY: dict[str, dict[str, object]] = {
+    "learning_rate": dict(annealing=0),
+    "critic_learning_rate": dict(annealing=0),
+    "critic_decay": dict(spared_decay=0.0),
+    "warmup": dict(warmup_episodes=0),
+    "n_step": dict(n_step_if_steady=False, n_step_if_terminal=False, sparse_targets=False),
+    "pessimism": dict(hope=0, optimism=0, sparse_targets=False),
+    "entropy_per_action": dict(target_entropy=None),
+}
+
 
 def soft_target(reward: Array, discount: Array, next_q: Array, next_log_density: Array, temperature: Array) -> Array:
     """The critics' target y. The discount is gamma, or zero where the episode terminated."""
@@ -91,7 +102,7 @@ class SAC:
     reward_scale: Annotated[s.Positive, doc("Multiplies them after that. `auto_scale` undoes it.")] = 1.0
 
     defaults, recipes = tables("sac")
-    bent_by = targets.BENT_BY
+    bent_by = BENT_BY
 
     def critic_target(self, policy: Policy, learner: Learner, batch: memory.Batch, key: Array) -> tuple[Array, Array]:
         """y, and log pi(a'|s')."""
@@ -191,16 +202,15 @@ class SAC:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        exact = {} if self.warmup is None else {"warmup_episodes": 0}
-        exact |= {} if self.pessimism is None else {"hope": 0}
-        exact |= {} if self.learning_rate is None and self.critic_learning_rate is None else {"annealing": 0}
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
-        exact |= {} if free and self.pessimism is None else {"optimism": 0}
-        rare = dict(novelty=3.0 * free, sparse_targets=free and self.n_step is None and self.pessimism is None)
-        spans = dict(n_step_if_steady=self.n_step is None and self.n_step_if_terminal is None, n_step_if_terminal=False)
-        decays = dict(critic_decay=default_decay(spec), spared_decay=0.025 * (self.critic_decay is None))
-        sized = filled(self, spec, **decays, **spans, **exact, **rare)
+        usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free) | ({} if free else {"optimism": 0})
+        usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=False)
+        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025)
+        for name, exact in self.bent_by.items():
+            if getattr(self, name) is not None:
+                usual |= exact
+        sized = filled(self, spec, **usual)
         per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
         return filled(sized, spec, target_entropy=per_action * spec.action_size)
 

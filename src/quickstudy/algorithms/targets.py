@@ -13,17 +13,6 @@ Policy: TypeAlias = Any
 SPARSE_N_STEP = 4
 MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to over a return
 
-# For a setting, those that bend it, and whose defaults give way when the user sets it.
-BENT_BY = {
-    "learning_rate": ["annealing"],
-    "critic_learning_rate": ["annealing"],
-    "critic_decay": ["spared_decay"],
-    "warmup": ["warmup_episodes"],
-    "n_step": ["n_step_if_steady", "n_step_if_terminal", "sparse_targets"],
-    "pessimism": ["hope", "optimism", "sparse_targets"],
-    "entropy_per_action": ["target_entropy"],
-}
-
 
 def steady_steps(replay: memory.Replay, slots: Array, offset_counts: Array) -> Array:
     """For how many steps the reward stays much the same. Beyond that, a return adds the noise of old actions."""

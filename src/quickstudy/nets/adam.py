@@ -50,10 +50,9 @@ class Adam(eqx.Module):
     clip_value: float | None = eqx.field(static=True, default=None)
     clip_norm: float | None = eqx.field(static=True, default=None)
     scheduled_rate: Array | None = None  # the engine sets it while a phase runs, if `rate` is a schedule
-    annealing: float | None = eqx.field(
-        static=True, default=None
-    )  # the rate and the decay fall with this power of `count`
-    steady_steps: float = eqx.field(static=True, default=1)  # before they begin to
+    # After `steady_steps`, the rate and the decay fall with this power of `count`.
+    annealing: float | None = eqx.field(static=True, default=None)
+    steady_steps: float = eqx.field(static=True, default=1)
 
     @classmethod
     def of(cls, weights: object, rate: float | Linear, **options: Any) -> Self:
