@@ -242,6 +242,8 @@ RARE, IF_TERMINAL = {"sparse_targets": True}, {"n_step_if_terminal": True}
     [
         (IF_TERMINAL, "terminated", 3),
         (IF_TERMINAL, "truncated", 1),
+        ({}, "terminated", 3),
+        ({}, "truncated", 1),
         ({"n_step": 2}, "truncated", 2),
         (RARE, "truncated", 4),
     ],
@@ -261,14 +263,16 @@ def having_seen(rewards, terminated=(), **settings):
 
 
 TIME = np.arange(60)
+FROM_THE_START = {"n_step_if_terminal": False, "n_step_if_steady": True}
 
 
 @pytest.mark.parametrize(
     ("rewards", "terminated", "settings", "span"),
     [
-        (np.sin(TIME / 9), (), {}, 3),
-        (0 * TIME + 1.0, (), {}, 3),
-        (9.0 + TIME % 2, (), {}, 1),
+        (np.sin(TIME / 9), (), FROM_THE_START, 3),
+        (0 * TIME + 1.0, (), FROM_THE_START, 3),
+        (9.0 + TIME % 2, (), FROM_THE_START, 1),
+        (1.0 - TIME % 2, [59], {}, 1),
         (9.0 + TIME % 2, [59], {}, 3),  # where episodes end, what counts is to stay alive
         (9.0 + TIME % 2, (), {"n_step": 2}, 2),
     ],

@@ -65,7 +65,9 @@ class SAC:
     n_step_if_steady: Annotated[
         bool | None, doc("Returns are shorter if the reward changes fast. None: yes, unless their span is set.")
     ] = None
-    n_step_if_terminal: Annotated[bool | None, doc("Returns span one step until an episode has terminated.")] = None
+    n_step_if_terminal: Annotated[
+        bool | None, doc("Returns span one step until an episode has terminated. None: yes, unless their span is set.")
+    ] = None
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
@@ -205,7 +207,7 @@ class SAC:
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free) | ({} if free else {"optimism": 0})
-        usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=False)
+        usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
         usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025)
         for name, exact in self.bent_by.items():
             if getattr(self, name) is not None:
