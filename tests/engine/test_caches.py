@@ -41,7 +41,8 @@ def counted(calls):
 
 def test_a_second_process_reuses_the_programs_and_mends_damaged_ones(tmp_path):
     def run(**more):
-        variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+        ours = "JAX_COMPILATION_CACHE_DIR", "XLA_FLAGS"  # without the tests' flags, it compiles as it does for a user
+        variables = {key: value for key, value in os.environ.items() if key not in ours}
         variables |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} | more
         done = subprocess.run([sys.executable, "-c", LEARN], env=variables, capture_output=True, check=True)
         assert b"Error reading" not in done.stderr
@@ -62,6 +63,11 @@ def test_a_second_process_reuses_the_programs_and_mends_damaged_ones(tmp_path):
     assert run() == plain
     assert [file for file, written in files("*.trace").items() if written != traced.get(file)] == damaged[:1]
     assert not damaged[1].exists()
+
+
+def test_the_users_xla_flags_hold(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
+    assert cache.options_for("full") == {} and cache.options_for("lean") == {"xla_cpu_use_fusion_emitters": False}
 
 
 @pytest.fixture
