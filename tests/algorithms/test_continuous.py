@@ -147,15 +147,16 @@ def test_spared_decay_is_waived_until_an_episode_has_terminated(terminated):
     ("algorithm", "spec", "annealing"),
     [
         (qs.SAC(), LARGE_SPEC, 0.5),
-        (qs.SAC(), LEVER_SPEC, 0),
+        (qs.SAC(), LEVER_SPEC, 0.5),
         (qs.SAC(learning_rate=1e-3), LARGE_SPEC, 0),
         (qs.SAC(critic_learning_rate=1e-3), LARGE_SPEC, 0),
         (qs.SAC(learning_rate=qs.Linear(1e-3, 1e-4, 100)), LARGE_SPEC, 0),
         (qs.SAC(learning_rate=1e-3, annealing=1), LEVER_SPEC, 1),
         (qs.MBPO(), LARGE_SPEC, 0),
+        (qs.MBPO(), LEVER_SPEC, 0),
     ],
 )
-def test_rates_anneal_on_larger_tasks_unless_the_user_sets_one(algorithm, spec, annealing):
+def test_rates_anneal_unless_the_user_sets_one(algorithm, spec, annealing):
     assert algorithm.resolve(spec).annealing == annealing
 
 
@@ -234,25 +235,16 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
     assert min(abs(metrics["q"] - target) for target in targets) < 1e-6
 
 
-RARE, IF_TERMINAL = {"sparse_targets": True}, {"n_step_if_terminal": True}
-
-
 @pytest.mark.parametrize(
     ("settings", "ending", "first_return"),
-    [
-        (IF_TERMINAL, "terminated", 3),
-        (IF_TERMINAL, "truncated", 1),
-        ({}, "terminated", 3),
-        ({}, "truncated", 1),
-        ({"n_step": 2}, "truncated", 2),
-        (RARE, "truncated", 4),
-    ],
+    [({}, "terminated", 3), ({}, "truncated", 1), ({"n_step": 2}, "truncated", 2)],
 )
-def test_long_returns_can_wait_for_a_termination(settings, ending, first_return):
-    sac, state = started(qs.SAC(replay_size=20, gamma=1, **{"sparse_targets": False} | settings), LARGE_SPEC)
+def test_long_returns_wait_for_a_termination_unless_the_user_sets_their_span(settings, ending, first_return):
+    sac, state = started(qs.SAC(replay_size=20, gamma=1, **settings), LARGE_SPEC)
     chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
-    state = sac.observe(sac.observe(state, chunk(**{ending: [3]})), chunk())
-    assert sac.replayed(state.memory, state.policy, KEY).reward.max() == first_return
+    observe = jax.jit(sac.observe)
+    state = observe(observe(state, chunk(**{ending: [3]})), chunk())
+    assert jax.jit(sac.replayed)(state.memory, state.policy, KEY).reward.max() == first_return
     assert state.memory.ahead[:8].tolist() == [1, 1, 1, 0, 1, 1, 1, 0]  # whoever reads them later finds whole episodes
 
 
