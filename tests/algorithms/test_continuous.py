@@ -237,10 +237,15 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
 
 @pytest.mark.parametrize(
     ("settings", "ending", "first_return"),
-    [({}, "terminated", 3), ({}, "truncated", 1), ({"n_step": 2}, "truncated", 2)],
+    [
+        ({}, "terminated", 3),
+        ({}, "truncated", 1),
+        ({"n_step": 2}, "truncated", 2),
+        ({"sparse_targets": True}, "truncated", 4),
+    ],
 )
-def test_long_returns_wait_for_a_termination_unless_the_user_sets_their_span(settings, ending, first_return):
-    sac, state = started(qs.SAC(replay_size=20, gamma=1, **settings), LARGE_SPEC)
+def test_long_returns_wait_for_a_termination_unless_asked_for_or_rewards_are_rare(settings, ending, first_return):
+    sac, state = started(qs.SAC(replay_size=20, gamma=1, **{"sparse_targets": False} | settings), LARGE_SPEC)
     chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
     observe = jax.jit(sac.observe)
     state = observe(observe(state, chunk(**{ending: [3]})), chunk())

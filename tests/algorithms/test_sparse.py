@@ -88,7 +88,7 @@ def test_it_is_off_in_recipes_and_for_a_described_plant_and_yields_to_the_users_
         return algorithm.novelty, algorithm.sparse_targets
 
     assert resolved() == (3, True) and resolved(qs.MBPO()) == (0, False)
-    assert resolved(qs.SAC(pessimism=1)) == (3, False)
+    assert resolved(qs.SAC(n_step=1)) == resolved(qs.SAC(pessimism=1)) == (3, False)
     assert resolved(limits=(Limit(0, 0, 1),)) == resolved(setpoints=(Setpoint(0, 1, None),)) == (0, False)
     assert {resolved(cls(**recipe)) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()} == {(0, False)}
 

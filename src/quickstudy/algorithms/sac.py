@@ -30,7 +30,7 @@ BENT_BY: dict[str, dict[str, object]] = {
     "critic_learning_rate": dict(annealing=0),
     "critic_decay": dict(spared_decay=0.0),
     "warmup": dict(warmup_episodes=0),
-    "n_step": dict(n_step_if_steady=False, n_step_if_terminal=False),
+    "n_step": dict(n_step_if_steady=False, n_step_if_terminal=False, sparse_targets=False),
     "pessimism": dict(hope=0, optimism=0, sparse_targets=False),
     "entropy_per_action": dict(target_entropy=None),
 }
@@ -93,7 +93,7 @@ class SAC:
         s.NonNegative | None, doc("A step's bonus for new states, until rare rewards are found. None: 3, or 0.")
     ] = None
     sparse_targets: Annotated[
-        bool | None, doc("Full `hope` while rewards are rare. None: yes, unless you set `pessimism`.")
+        bool | None, doc("Longer returns and no pessimism where rewards are rare. None: yes, unless either is set.")
     ] = None
     temperature: Annotated[s.Positive, doc("The first weight of entropy against reward.")] = 0.1
     temperature_learning_rate: Annotated[s.NonNegative | None, doc("None: `learning_rate`. 0: it is fixed.")] = None
@@ -197,7 +197,8 @@ class SAC:
     def replayed(self, replay: memory.Replay, policy: Policy, key: Array) -> memory.Batch:
         goals, cost = policy.scaler.goals, policy.penalty if policy.limits else None
         slots = memory.drawn(replay, key, self.batch_size, goals if self.hindsight else None)
-        batch = replay.read(slots, self.gamma, self.n_step, span=targets.span(self, policy, replay, slots), cost=cost)
+        longest, span = targets.span(self, policy, replay, slots)
+        batch = replay.read(slots, self.gamma, longest, span=span, cost=cost)
         relabelling = replay, slots, key, goals, self.hindsight, self.gamma
         return memory.with_hindsight(batch, *relabelling, cost=cost, reward_scale=self.reward_scale)
 

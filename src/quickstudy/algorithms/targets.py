@@ -10,6 +10,7 @@ from quickstudy.core import Array
 
 SAC: TypeAlias = Any  # both are in sac.py, which imports this module
 Policy: TypeAlias = Any
+SPARSE_N_STEP = 4
 MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to over a return
 
 
@@ -25,25 +26,26 @@ def steady_steps(replay: memory.Replay, slots: Array, offset_counts: Array) -> A
     return jnp.where(change > 0, jnp.floor(MOST_CHANGE * jnp.sum(centred**2) / change), jnp.inf)
 
 
-def longest_span(sac: SAC, policy: Policy) -> Array:
-    """A fall comes long after its cause. Without falls, the old actions within a return only hold the policy back."""
-    return jnp.where(policy.scaler.rewards.terminates | (not sac.n_step_if_terminal), sac.n_step, 1)
-
-
-def span(sac: SAC, policy: Policy, replay: memory.Replay, slots: Array) -> Array:
-    """How many of its `n_step` steps a return spans now."""
-    steps = longest_span(sac, policy)
+def span(sac: SAC, policy: Policy, replay: memory.Replay, slots: Array) -> tuple[int, Array]:
+    """The most steps that a return can span, and how many it does now."""
+    longest, steps, terminates = sac.n_step, jnp.float32(sac.n_step), policy.scaler.rewards.terminates
+    if sac.n_step_if_terminal:
+        steps = jnp.where(terminates, steps, 1)
     if sac.n_step_if_steady and sac.n_step > 1:
-        steps = jnp.minimum(steps, steady_steps(replay, slots, policy.scaler.rewards.terminates))
-    return steps
+        steps = jnp.minimum(steps, steady_steps(replay, slots, terminates))
+    if policy.sparsity and sac.sparse_targets:
+        longest, steps = max(longest, SPARSE_N_STEP), jnp.where(policy.sparsity.sparse, SPARSE_N_STEP, steps)
+    return longest, steps
 
 
 def with_bonus(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
     """A scaled batch, paid for new states while rewards are rare."""
     if not (policy.sparsity and sac.novelty):
         return batch
-    bonus = sac.novelty * longest_span(sac, policy) * policy.sparsity.bonus(batch.next_observation.vector)
-    return batch._replace(reward=batch.reward + bonus)
+    steps = SPARSE_N_STEP if sac.sparse_targets else sac.n_step
+    return batch._replace(
+        reward=batch.reward + sac.novelty * steps * policy.sparsity.bonus(batch.next_observation.vector)
+    )
 
 
 def with_hope(sac: SAC, policy: Policy) -> SAC:
