@@ -4,11 +4,13 @@ from collections import Counter
 from importlib import metadata
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 # Tests keep their compiled programs to themselves, and spend less time optimising them.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".test_cache")
-HASTE = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
+UNOPTIMISED = "--xla_backend_optimization_level=0"
+HASTE = [UNOPTIMISED, "--xla_llvm_disable_expensive_passes=true"]
 if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know aborts the process
     HASTE += ["--xla_cpu_use_fusion_emitters=false", "--xla_cpu_parallel_codegen_split_count=1"]
 os.environ.setdefault("XLA_FLAGS", " ".join(HASTE))
@@ -20,6 +22,18 @@ settings.load_profile("quick")
 
 # Tests of these are in every sample, since few others reach their libraries.
 RARE_LIBRARIES = re.compile(r"atari|minatar|tensorboard|workbook", re.IGNORECASE)
+
+
+@pytest.fixture(scope="module")
+def optimised():
+    """For a file that spends longer learning than compiling. The last digits differ, so it shares no programs."""
+    from quickstudy.engine import programs
+
+    programs._shared.cache_clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XLA_FLAGS", os.environ["XLA_FLAGS"].replace(UNOPTIMISED, "").strip())
+        yield
+    programs._shared.cache_clear()
 
 
 def pytest_addoption(parser):

@@ -34,6 +34,8 @@ from quickstudy.algorithms.targets import with_hope, with_optimism
 from quickstudy.algorithms.td3 import clipped_double_q_target, smoothed
 from quickstudy.core import Spec
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 LOPSIDED = spaces.Box(np.array([5, -0.01, 2]), np.array([35, 0.03, 2]), dtype=np.float64)
 
 LARGE_SPEC = Spec((True,) * 17, low=(-1.0,) * 6, high=(1.0,) * 6)

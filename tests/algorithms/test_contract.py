@@ -10,7 +10,11 @@ from quickstudy import algorithms
 from quickstudy.settings import annotations, description
 
 ON_POLICY = "ppo", "option-critic"
-pytestmark = [pytest.mark.parametrize("name", ALGORITHMS), pytest.mark.filterwarnings("ignore:The options")]
+pytestmark = [
+    pytest.mark.parametrize("name", ALGORITHMS),
+    pytest.mark.filterwarnings("ignore:The options"),
+    pytest.mark.usefixtures("optimised"),
+]
 
 
 def test_the_table_and_the_settings_are_complete(name):

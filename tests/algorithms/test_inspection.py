@@ -8,7 +8,7 @@ from toys import ALGORITHMS, HERE, Drift, Loop, Toy, actions_for, make, push, si
 
 import quickstudy as qs
 
-pytestmark = pytest.mark.filterwarnings("ignore:The options")
+pytestmark = [pytest.mark.filterwarnings("ignore:The options"), pytest.mark.usefixtures("optimised")]
 
 
 class Paid(Toy):

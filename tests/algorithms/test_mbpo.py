@@ -13,6 +13,8 @@ import quickstudy as qs
 from quickstudy.models.dynamics import Member
 from quickstudy.models.fitting import holdout_slots, training_slots
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 SMALL = ALGORITHMS["mbpo"]
 PATIENT = replace(SMALL, patience=qs.MBPO().patience)  # with less, a fit can stall on the reward
 

@@ -21,7 +21,7 @@ from quickstudy.memory import Replay
 
 REGULATOR = qs.Regulator(replay_size=1_500, warmup=900, effort=0.5)
 NOISE, MOST = 0.02, 68
-pytestmark = pytest.mark.filterwarnings("ignore:So far the regulator")
+pytestmark = [pytest.mark.filterwarnings("ignore:So far the regulator"), pytest.mark.usefixtures("optimised")]
 
 
 class Lag(gym.Env):

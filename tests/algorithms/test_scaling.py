@@ -10,7 +10,7 @@ from toys import ALGORITHMS, HERE, SWITCH, Drift, Toy, actions_for, chosen, make
 
 import quickstudy as qs
 
-pytestmark = pytest.mark.filterwarnings("ignore:The options")
+pytestmark = [pytest.mark.filterwarnings("ignore:The options"), pytest.mark.usefixtures("optimised")]
 BUDGETS = dict.fromkeys(ALGORITHMS, 600) | {"ppo": 3_000, "option-critic": 3_000}
 
 
