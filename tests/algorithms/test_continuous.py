@@ -149,16 +149,15 @@ def test_spared_decay_is_waived_until_an_episode_has_terminated(terminated):
     ("algorithm", "spec", "annealing"),
     [
         (qs.SAC(), LARGE_SPEC, 0.5),
-        (qs.SAC(), LEVER_SPEC, 0.5),
+        (qs.SAC(), LEVER_SPEC, 0),
         (qs.SAC(learning_rate=1e-3), LARGE_SPEC, 0),
         (qs.SAC(critic_learning_rate=1e-3), LARGE_SPEC, 0),
         (qs.SAC(learning_rate=qs.Linear(1e-3, 1e-4, 100)), LARGE_SPEC, 0),
         (qs.SAC(learning_rate=1e-3, annealing=1), LEVER_SPEC, 1),
         (qs.MBPO(), LARGE_SPEC, 0),
-        (qs.MBPO(), LEVER_SPEC, 0),
     ],
 )
-def test_rates_anneal_unless_the_user_sets_one(algorithm, spec, annealing):
+def test_rates_anneal_on_larger_tasks_unless_the_user_sets_one(algorithm, spec, annealing):
     assert algorithm.resolve(spec).annealing == annealing
 
 
