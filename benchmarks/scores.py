@@ -74,6 +74,8 @@ SWITCHES = [
     dict(distributional=False), dict(averaging=1),
 ]  # fmt: skip
 SMALL_PIECES = [{}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1)]
+LONG_RETURNS = dict(n_step_if_terminal=False, n_step_if_steady=True)
+WITHOUT_FALLS = [LONG_RETURNS, LONG_RETURNS | dict(annealing=0, spared_decay=0)]
 # Each piece is taken away on a task that it is there for, until a step at which the defaults' curves have a score.
 LARGE_PIECES = {
     ("Ant-v5", 20_000): [dict(prediction_weight=0), dict(action_gain=1), dict(damp_idle=False), dict(critic_decay=0)],
@@ -82,9 +84,9 @@ LARGE_PIECES = {
     ("dm_control/walker-walk-v0", 25_000): [dict(hope=0), dict(entropy_per_action=-1), dict(delay=1)],
     ("Ant-v5", 100_000): [dict(annealing=0)],
     ("Walker2d-v5", 100_000): [dict(annealing=0)],
-    ("HalfCheetah-v5", 100_000): [dict(annealing=0, spared_decay=0)],
-    ("dm_control/cheetah-run-v0", 50_000): [dict(annealing=0, spared_decay=0)],
-    ("dm_control/walker-walk-v0", 50_000): [dict(annealing=0, spared_decay=0)],
+    ("HalfCheetah-v5", 100_000): WITHOUT_FALLS,
+    ("dm_control/cheetah-run-v0", 50_000): WITHOUT_FALLS,
+    ("dm_control/walker-walk-v0", 50_000): WITHOUT_FALLS,
 }
 
 # name: (seeds, {label: function of the seed})
