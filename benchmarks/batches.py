@@ -4,8 +4,6 @@ import os
 from functools import partial
 from itertools import product
 
-import gymnasium as gym
-
 from benchmarks.harness import in_process, print_rows
 from benchmarks.probes import speed
 
@@ -49,5 +47,4 @@ def run(part, bench):
 def smoke():
     import quickstudy as qs
 
-    agent = qs.Agent(gym.make_vec("CartPole-v1", 2), qs.DQN(train_every=100, hidden=(8,), replay_size=100))
-    return {"seconds": speed.cpu_seconds(lambda: agent.learn(50))}
+    return speed.shares(qs.DQN(warmup=10, hidden=(8,), replay_size=100), "CartPole-v1", 2, 0, 50)

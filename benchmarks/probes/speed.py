@@ -102,7 +102,7 @@ def shares(algorithm, env_id, copies, seed, steps):
         def call(*arguments):
             began, result = time.process_time(), function(*arguments)
             if name == "updates":
-                jax.block_until_ready(result[0][0])
+                jax.block_until_ready(arguments[0])  # the state, which is changed in place
             spent[name] += time.process_time() - began
             return result
 
