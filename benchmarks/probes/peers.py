@@ -4,6 +4,8 @@ import importlib
 
 import numpy as np
 
+from benchmarks.probes.tasks import SHORT_GAMMA
+
 LANDER_DQN = dict(
     learning_rate=6.3e-4, batch_size=128, buffer_size=50_000, learning_starts=0, target_update_interval=250,
     train_freq=4, gradient_steps=-1, exploration_steps=12_000, exploration_final_eps=0.1, net_arch=[256, 256],
@@ -23,9 +25,7 @@ TUNED = {
     ("Acrobot-v1", "dqn"): LANDER_DQN,
     ("LunarLander-v3", "dqn"): LANDER_DQN,
 }  # fmt: skip
-LEAN = dict(
-    learning_rate=3e-3, batch_size=64, gamma=0.98, tau=0.02, gradient_steps=4, learning_starts=200, net_arch=[64, 64]
-)
+LEAN = dict(learning_rate=3e-3, batch_size=64, tau=0.02, gradient_steps=4, learning_starts=200, net_arch=[64, 64])
 
 
 def module(library):
@@ -33,7 +33,7 @@ def module(library):
 
 
 def make(library, algorithm, lean, env, env_id, budget, seed):
-    settings = dict(LEAN if lean else TUNED.get((env_id, algorithm), {}))
+    settings = dict(LEAN, gamma=SHORT_GAMMA.get(env_id, 0.98)) if lean else dict(TUNED.get((env_id, algorithm), {}))
     network = {"net_arch": settings.pop("net_arch")} if "net_arch" in settings else {}
     if lean and library == "sbx":
         network["layer_norm"] = True

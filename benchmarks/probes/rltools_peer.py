@@ -6,6 +6,8 @@ import re
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.probes.tasks import SHORT_GAMMA
+
 LEAN = dict(
     OPTIMIZER_ALPHA=3e-3, ACTOR_BATCH_SIZE=64, CRITIC_BATCH_SIZE=64, ACTOR_POLYAK=0.98, CRITIC_POLYAK=0.98, ALPHA=0.1,
     N_WARMUP_STEPS=200,
@@ -21,7 +23,8 @@ class Learner:
         self.scaled.reset(seed=seed)
         name = re.sub(r"\W", "_", f"{env_id}_{lean}")
         options = dict(enable_evaluation=False, interface_name=name, STEP_LIMIT=budget, force_blas=True)
-        self.state = rltools.SAC(lambda: self.scaled, **options, **LEAN if lean else {}).State(seed)
+        options |= dict(LEAN, GAMMA=SHORT_GAMMA.get(env_id, 0.99)) if lean else {}
+        self.state = rltools.SAC(lambda: self.scaled, **options).State(seed)
 
     def learn(self, steps):
         for _ in range(steps):

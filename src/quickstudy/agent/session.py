@@ -129,7 +129,9 @@ class Session:
         """Learning goes on from the same state with these settings. Any that could not take effect are refused."""
         if isinstance(algorithm, Team) and not any(algorithm.algorithm is own for own in algorithm.learners):
             algorithm = replace(algorithm, learners=())  # they were resolved from the one that has been replaced
-        old, new = self.algorithm, algorithms.resolved(choosing.build(algorithm), self.engine.spec)
+        old, given, spec = self.algorithm, choosing.build(algorithm), self.engine.spec
+        if (new := algorithms.resolved(given, spec)) == given:  # so it is a copy of the old one, not a fresh one
+            new = algorithms.resolved(choosing.unbent(old, new), spec)
         try:
             if self.counters.rows and (differing := unsuited_to_replay(old, new)):
                 raise Mismatch(f"the steps that are stored do not suit another {differing[0]}")

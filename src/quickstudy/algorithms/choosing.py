@@ -106,5 +106,13 @@ def rebuilt(algorithm: Algorithm, settings: Mapping[str, object], recipe: str | 
     return dataclasses.replace(other, learners=tuple(build(learner, own, recipe) for learner in algorithm.learners))
 
 
+def unbent(old: Algorithm, new: Algorithm) -> Algorithm:
+    """A copy of `old` with other settings, less what was resolved to bend their old values."""
+    before, now = (unwrapped(algorithm, {})[0] for algorithm in (old, new))
+    same = {name for name, value in settings_of(now).items() if value == getattr(before, name, None)}
+    bent_by = getattr(now, "bent_by", {})
+    return build(new, {other: None for name in bent_by.keys() - same for other in bent_by[name].keys() & same})
+
+
 def as_tuples(value: object) -> object:
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value

@@ -5,6 +5,7 @@ Both are pure functions of the policy and the learner, and take raw observations
 
 from __future__ import annotations
 
+from quickstudy.algorithms import targets
 from quickstudy.algorithms.curious import Curious
 from quickstudy.algorithms.dqn import DQN
 from quickstudy.algorithms.mbpo import MBPO
@@ -37,12 +38,12 @@ def values(
     if action is None and isinstance(algorithm, SAC | TD3 | PADDPG):
         action, _ = algorithm.act(state.policy, None, observation, jax.random.key(0), explore=False)
     scaler: nets.Scaler = state.policy.scaler
-    value = scaler.raw_value(_scaled_values(algorithm, state, scaler.observation(observation), action))
-    if isinstance(algorithm, SAC):
-        return value / algorithm.reward_scale - (
-            algorithm.reward_offset / (1 - algorithm.gamma) if algorithm.gamma < 1 else 0
-        )
-    return value
+    scaled = _scaled_values(algorithm, state, scaler.observation(observation), action)
+    if not isinstance(algorithm, SAC):
+        return scaler.raw_value(scaled)
+    gamma = targets.gamma(algorithm, state.policy)
+    offset = algorithm.reward_offset / (1 - gamma) if algorithm.gamma < 1 else 0
+    return scaler.raw_value(scaled, gamma) / algorithm.reward_scale - offset
 
 
 def _scaled_values(algorithm: Algorithm, state: State, seen: Observation, action: Array | None) -> Array:

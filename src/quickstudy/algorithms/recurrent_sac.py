@@ -34,7 +34,7 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         window_key, key = jax.random.split(key)
         slots, linked = memory.windows_from(replay, WINDOW, WINDOWS, copies, window_key)
         raw = replay.read(slots.ravel(), self.plain.gamma, cost=policy.penalty if policy.limits else None)
-        batch = raw.scaled(policy.scaler)
+        batch = targets.with_horizon(self.plain, policy, raw.scaled(policy.scaler))
         target, _ = targets.with_hope(self.plain, policy).critic_target(policy, learner, batch, key)
 
         def loss(recurrence: nets.Recurrence) -> tuple[Array, Observation]:
@@ -76,8 +76,8 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         resolved = super().resolve(replace(spec, goal=None))
         rows = min(MOST_ROWS, default_replay_size(RecurrentSAC(resolved).extended(spec)))
         # Only if asked for: the recurrence learns from single steps, without the bonus, and would predict itself.
-        # Optimism and annealing have not been shown to help it.
-        extras = "novelty", "prediction_weight", "optimism", "annealing"
+        # The rest have not been shown to help it.
+        extras = "novelty", "prediction_weight", "optimism", "annealing", "horizon_share"
         asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in extras}
         asked["sparse_targets"] = bool(self.plain.sparse_targets)
         return replace(resolved, replay_size=self.plain.replay_size or rows, **asked)

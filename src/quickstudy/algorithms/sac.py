@@ -26,6 +26,7 @@ STEADY_UPDATES = 40_000
 
 # A setting that the user gives holds exactly: the others that would bend it then have these defaults.
 BENT_BY: dict[str, dict[str, object]] = {
+    "gamma": dict(horizon_share=0.0),
     "learning_rate": dict(annealing=0),
     "critic_learning_rate": dict(annealing=0),
     "critic_decay": dict(spared_decay=0.0),
@@ -45,7 +46,10 @@ def soft_target(reward: Array, discount: Array, next_q: Array, next_log_density:
 class SAC:
     """Soft Actor-Critic, for continuous actions."""
 
-    gamma: s.Gamma = 0.99
+    gamma: s.Gamma = s.Usual(0.99)
+    horizon_share: Annotated[
+        s.Share | None, doc("Lowers `gamma` to look ahead by this share of a time limit. None: 0.2; 0 if you set that.")
+    ] = None
     hidden: s.Hidden = BY_TASK
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
@@ -146,12 +150,13 @@ class SAC:
     ) -> tuple[Policy, Learner, Metrics]:
         """One for the critics and, once in `delay` of them, for the rest."""
         now, (critic_key, actor_key) = targets.with_hope(self, policy), jax.random.split(key)
-        batch = targets.with_bonus(self, policy, batch.scaled(policy.scaler))
+        batch = targets.with_bonus(self, policy, targets.with_horizon(self, policy, batch.scaled(policy.scaler)))
         learner, metrics = now.update_critic(policy, old, batch, critic_key)
         bold = targets.with_optimism(now, policy)
         actor_step = partial(bold.update_actor, policy, learner, batch.observation, actor_key)
         due = learner.critic_optimiser.count % self.delay == 0
         policy, learner = actor_step() if self.delay == 1 else jax.lax.cond(due, actor_step, lambda: (policy, learner))
+        metrics |= {"gamma": targets.gamma(self, policy)} if self.horizon_share else {}
         return policy, learner, metrics | (policy.limits.metrics() if policy.limits else {})
 
     def update_critic(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
@@ -189,10 +194,7 @@ class SAC:
 
     def observe(self, state: State, steps: Steps) -> State:
         steps = steps._replace(reward=self.shaped(steps.reward))
-        limits = state.policy.limits and state.policy.limits.update(steps.next_observation.vector)
-        sparsity = state.policy.sparsity and state.policy.sparsity.update(steps)
-        policy = state.policy._replace(scaler=state.policy.scaler.update(steps), limits=limits, sparsity=sparsity)
-        return State(policy, state.learner, state.memory.add(steps))
+        return State(state.policy.shown(steps), state.learner, state.memory.add(steps))
 
     def replayed(self, replay: memory.Replay, policy: Policy, key: Array) -> memory.Batch:
         goals, cost = policy.scaler.goals, policy.penalty if policy.limits else None
@@ -208,9 +210,9 @@ class SAC:
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free) | ({} if free else {"optimism": 0})
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
-        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025)
+        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, gamma=float(self.gamma), horizon_share=0.2)
         for name, exact in self.bent_by.items():
-            if getattr(self, name) is not None:
+            if not s.is_unset(getattr(self, name)):
                 usual |= exact
         sized = filled(self, spec, **usual)
         per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
@@ -244,7 +246,9 @@ class SAC:
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
         policy = Policy(scaler, actor, actor if self.averaging > 1 else None, nets.Limits.of(spec, self.warmup))
-        policy = policy._replace(sparsity=nets.Sparsity.empty(spec) if self.novelty or self.sparse_targets else None)
+        # With `auto_scale` even while nothing reads them, so that an agent can go on with other settings.
+        if self.auto_scale or self.novelty or self.sparse_targets or self.horizon_share:
+            policy = policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 
@@ -254,6 +258,16 @@ class Policy(NamedTuple):
     average: nets.Network | None  # acts when not exploring
     limits: nets.Limits | None = None
     sparsity: nets.Sparsity | None = None
+    time_limit: nets.TimeLimit | None = None
+
+    def shown(self, steps: Steps) -> Policy:
+        """With these steps in its statistics."""
+        return self._replace(
+            scaler=self.scaler.update(steps),
+            limits=self.limits and self.limits.update(steps.next_observation.vector),
+            sparsity=self.sparsity and self.sparsity.update(steps),
+            time_limit=self.time_limit and self.time_limit.update(steps),
+        )
 
     def penalty(self, next_vector: Array) -> Array:
         """For coming near the limits, in raw reward."""

@@ -12,8 +12,9 @@ from quickstudy.nets.q_network import QNetwork
 from quickstudy.nets.recurrence import Recurrence
 from quickstudy.nets.scaling import Scaler
 from quickstudy.nets.sparsity import Sparsity
+from quickstudy.nets.time_limit import TimeLimit
 
 __all__ = [
     "MLP", "Actor", "Adam", "Body", "Critics", "HybridActor", "Limits", "Linear", "Moments", "Network", "PerOption",
-    "QNetwork", "Recurrence", "Scaler", "Sparsity", "layer_options", "values_and_error",
+    "QNetwork", "Recurrence", "Scaler", "Sparsity", "TimeLimit", "layer_options", "values_and_error",
 ]  # fmt: skip

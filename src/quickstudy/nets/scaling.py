@@ -119,11 +119,11 @@ class Scaler(eqx.Module):
             centre *= (1 - discount) / (1 - np.float32(self.gamma))  # once for each step, discounted
         return jnp.clip(raw - centre, -limit, limit) * (self.reward_size / self.rewards.unit)
 
-    def raw_value(self, value: Array) -> Array:
-        """A discounted sum of scaled rewards, back in their own units."""
+    def raw_value(self, value: Array, gamma: Array | None = None) -> Array:
+        """A discounted sum of scaled rewards, back in their own units. Give `gamma` if it was lowered for that sum."""
         if not self.reward_size:
             return value
-        offset = self.rewards.centre / (1 - self.gamma) if self.gamma < 1 else 0
+        offset = self.rewards.centre / (1 - (self.gamma if gamma is None else gamma)) if self.gamma < 1 else 0
         return value * (self.rewards.unit / self.reward_size) + offset
 
     def limited(self, raw: Array) -> Array:

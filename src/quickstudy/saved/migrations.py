@@ -20,7 +20,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     SAC: dict(delay=1, averaging=1, pessimism=1, n_step_if_terminal=False, warmup_episodes=0)
     | dict(hindsight=0, recurrent=False, novelty=0, sparse_targets=False, n_step_if_steady=False, optimism=0)
     | dict(hope=0, entropy_per_action=-1, damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0)
-    | dict(annealing=0, spared_decay=0),
+    | dict(annealing=0, spared_decay=0, horizon_share=0),
     PPO: dict(recurrent=False),
     TD3: dict(hindsight=0),
     DQN: dict(hindsight=0),
@@ -84,9 +84,9 @@ def upgraded_arrays(arrays: Mapping[str, np.ndarray], state: Mapping[str, "Shape
         upgraded |= blank(f"{scaler}goals/")
     for learner in owners("target_actor/head/layers/0/bias", "anchor/pull"):
         upgraded |= blank(f"{learner}anchor/")
-    # SAC may go on with more or fewer limits than it had. Their multipliers then start afresh, as does `Sparsity`.
+    # SAC may go on with more or fewer limits than it had. Their multipliers then start afresh, as do the other two.
     policies = [part for part in ("policy", "lagging") if f"{part}/scaler/rewards/unit" in upgraded]
-    for path in (f"{policy}/{part}/" for policy in policies for part in ("limits", "sparsity")):
+    for path in (f"{policy}/{part}/" for policy in policies for part in ("limits", "sparsity", "time_limit")):
         had, fresh = [name for name in arrays if name.startswith(path)], blank(path)
         if {name: arrays[name].shape for name in had} != {name: array.shape for name, array in fresh.items()}:
             upgraded = {name: array for name, array in upgraded.items() if name not in had} | fresh

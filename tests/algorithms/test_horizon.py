@@ -1,0 +1,92 @@
+"""SAC looks ahead by a share of the time limit that its steps show."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from pytest import approx
+from toys import HERE, KEY, LEVER_SPEC, Toy, push, started, steps
+
+import quickstudy as qs
+from quickstudy.algorithms import targets
+from quickstudy.nets import TimeLimit
+
+pytestmark = pytest.mark.usefixtures("optimised")
+TIME = np.arange(600)
+DENSE = np.sin(TIME)
+
+
+@pytest.mark.parametrize(
+    ("endings", "limit"),
+    [
+        (dict(truncated=range(49, 600, 50)), 50),
+        (dict(truncated=[9, 209, 419], terminated=[219]), 200),  # a fall, and a gap in a log
+        (dict(truncated=[29]), np.inf),  # a crash, in an episode without end
+        (dict(truncated=[19], terminated=range(119, 600, 100)), np.inf),
+        (dict(truncated=range(49, 600, 50), terminated=range(49, 600, 50)), np.inf),
+        (dict(), np.inf),
+    ],
+)
+def test_the_time_limit_is_the_length_of_the_longest_episodes_if_they_are_truncated(endings, limit):
+    assert TimeLimit.empty(LEVER_SPEC).update(steps(DENSE, **endings)).steps == limit
+
+
+def test_the_steps_of_other_copies_do_not_lengthen_an_episode():
+    three = jax.tree.map(lambda column: np.repeat(column, 3, axis=0), steps(DENSE[:50], truncated=[24, 49]))
+    seen, update = TimeLimit.empty(replace(LEVER_SPEC, copies=3)), jax.jit(TimeLimit.update)
+    for start in range(0, 150, 5):
+        seen = update(seen, jax.tree.map(lambda column, start=start: column[start : start + 5], three))
+    assert seen.steps == 25
+
+
+def shown(sac, rewards, limit):
+    sac, state = started(replace(sac, replay_size=600), LEVER_SPEC)
+    return sac, jax.jit(sac.observe)(state, steps(rewards, truncated=TIME[limit - 1 :: limit]))
+
+
+@pytest.mark.parametrize(
+    ("sac", "rewards", "limit", "gamma"),
+    [
+        (qs.SAC(), DENSE, 200, 0.975),
+        (qs.SAC(), DENSE, 50, 0.95),
+        (qs.SAC(), DENSE, 600, 0.99),
+        (qs.SAC(), TIME % 100 == 99, 100, 0.99),  # a batch, whose yield is paid at its end
+        (qs.SAC(gamma=0.99), DENSE, 50, 0.99),
+        (qs.SAC(gamma=0.9, horizon_share=0.5), DENSE, 200, 0.9),
+    ],
+)
+def test_gamma_falls_for_short_episodes_unless_rewards_are_rare_or_it_was_set(sac, rewards, limit, gamma):
+    sac, state = shown(sac, rewards, limit)
+    assert targets.gamma(sac, state.policy) == approx(gamma)
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_a_batch_is_as_if_it_had_been_read_with_the_lower_gamma(n_step):
+    sac, state = shown(qs.SAC(n_step=n_step), 2 + np.sin(TIME / 30), 50)
+    slots = state.memory.draw(KEY, 64)
+    lowered = targets.with_horizon(sac, state.policy, state.memory.read(slots, 0.99, n_step))
+    exact = state.memory.read(slots, 0.95, n_step)
+    assert np.asarray(lowered.discount) == approx(np.asarray(exact.discount), rel=1e-4)
+    assert np.asarray(lowered.reward) == approx(np.asarray(exact.reward), rel=2e-3)
+
+
+def test_recipes_keep_their_gamma():
+    recipes = [cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()]
+    assert {algorithm.resolve(LEVER_SPEC).horizon_share for algorithm in recipes} == {0} and qs.SAC().gamma == 0.99
+
+
+class Paid(Toy):
+    """Pays about 1,000, which a horizon of 20 steps makes 20,000."""
+
+    def respond(self, action):
+        return HERE, 1_000 + 5 * push(action), False, self.time == 5
+
+
+def test_values_and_metrics_follow_it_until_a_gamma_is_set():
+    agent = qs.Agent(Paid, qs.SAC(hidden=(16,), replay_size=500)).learn(500)
+    assert agent.metrics["gamma"] == approx(0.95) and agent.values(HERE) == approx(20_000, rel=0.01)
+    agent.algorithm = replace(agent.algorithm, gamma=0.995)
+    assert agent.values(HERE) == approx(200_000, rel=0.01) and agent.algorithm.horizon_share == 0
+    agent.algorithm = qs.SAC(hidden=(16,), replay_size=500, gamma=0.999, horizon_share=0.2)
+    assert agent.values(HERE) == approx(20_000, rel=0.01)
