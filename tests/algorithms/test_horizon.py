@@ -71,9 +71,9 @@ def test_a_batch_is_as_if_it_had_been_read_with_the_lower_gamma(n_step):
     assert np.asarray(lowered.reward) == approx(np.asarray(exact.reward), rel=2e-3)
 
 
-def test_recipes_keep_their_gamma():
-    recipes = [cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()]
-    assert {algorithm.resolve(LEVER_SPEC).horizon_share for algorithm in recipes} == {0} and qs.SAC().gamma == 0.99
+def test_recipes_and_learners_with_a_bonus_keep_their_gamma():
+    keeping = [cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()] + [qs.Curious(qs.SAC())]
+    assert {algorithm.resolve(LEVER_SPEC).horizon_share for algorithm in keeping} == {0} and qs.SAC().gamma == 0.99
 
 
 class Paid(Toy):

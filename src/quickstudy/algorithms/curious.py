@@ -60,7 +60,10 @@ class Curious(Wrapper):
     def resolve(self, spec: Spec) -> Self:
         if isinstance(self.algorithm, Supervised):
             raise Error("it keeps to the ground that it knows, so it takes no bonus. Leave that out")
-        return replace(self, algorithm=self.algorithm.resolve(spec))
+        inner: Any = self.algorithm
+        if getattr(inner, "horizon_share", 0) is None:  # with the bonus, a rare reward would pass for a dense one
+            inner = replace(inner, horizon_share=0.0)
+        return replace(self, algorithm=inner.resolve(spec))
 
     def plan(self, spec: Spec) -> Plan:
         plan = self.algorithm.plan(spec)
