@@ -73,10 +73,10 @@ SWITCHES = [
     {}, dict(double=False), dict(dueling=False), dict(n_step=1), dict(prioritized=True), dict(noisy=True, epsilon=0),
     dict(distributional=False), dict(averaging=1),
 ]  # fmt: skip
-SMALL_PIECES = [
-    {}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1),
-    dict(horizon_share=0),
-]  # fmt: skip
+SMALL_PIECES = [{}] + [
+    dict(horizon_share=0) | piece
+    for piece in ({}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1))
+]
 LONG_RETURNS = dict(n_step_if_terminal=False, n_step_if_steady=True)
 WITHOUT_FALLS = [LONG_RETURNS, LONG_RETURNS | dict(annealing=0, spared_decay=0)]
 # Each piece is taken away on a task that it is there for, until a step at which the defaults' curves have a score.

@@ -24,5 +24,6 @@ FINE = {
     "pusher": 500,
     "half-cheetah": 2_500,
 }
-# What our SAC's discount comes to under these tasks' short time limits. Lean peers are given it.
-SHORT_GAMMA = {"Pendulum-v1": 0.975, "Reacher-v5": 0.95, "Pusher-v5": 0.95}
+# What our SAC's discount comes to under these tasks' short time limits. Lean peers are given it, but for
+# Pusher's 0.95, with which SBX did worse.
+SHORT_GAMMA = {"Pendulum-v1": 0.975, "Reacher-v5": 0.95}
