@@ -23,6 +23,11 @@ CODE = Meta(extra={"code": True})  # marks a setting that holds the user's funct
 class Usual(float):
     """A default that reads as a number, and yet counts as unset: `resolve` may put another in its place."""
 
+    home = ""  # given for any other setting, it is a plain number
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.home = f"{owner.__qualname__}.{name}"
+
 
 def is_unset(value: object) -> bool:
     return value is None or isinstance(value, Usual)
@@ -151,7 +156,8 @@ def checked(cls: type, name: str, value: object) -> object:
         raise Error(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
     if value is None and getattr(cls, name, "required") is None:
         return None
-    if is_unset(value) and isinstance(usual := getattr(cls, name, None), Usual) and value in (None, usual):
+    usual = getattr(cls, name, None)
+    if isinstance(usual, Usual) and (value is None or (isinstance(value, Usual) and value.home == usual.home)):
         return usual
     if holds_code(cls, name):
         if not callable(value):

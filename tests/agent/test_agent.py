@@ -184,7 +184,7 @@ def test_evaluating_a_function_on_fixed_starts():
         (lambda: qs.evaluate(qs.Agent(Drift, SAC), "Pendulum-v1"), "observation space"),
         (lambda: qs.SAC(gama=0.9), "Did you mean 'gamma'"),
         (lambda: qs.SAC(gamma=1.5), "gamma=1.5.*<= 1"),
-        (lambda: qs.SAC(gamma=None), "gamma=None"),
+        (lambda: qs.SAC(tau=None), "tau=None"),
         (lambda: qs.SAC(learning_rate=float("nan")), "learning_rate=nan"),
         (lambda: qs.SAC(target_entropy=float("inf")), "finite"),
         (lambda: qs.SAC(hidden=(64, 0)), "hidden"),

@@ -1,5 +1,6 @@
 """SAC looks ahead by a share of the time limit that its steps show."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import jax
@@ -74,6 +75,11 @@ def test_a_batch_is_as_if_it_had_been_read_with_the_lower_gamma(n_step):
 def test_recipes_and_learners_with_a_bonus_keep_their_gamma():
     keeping = [cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()] + [qs.Curious(qs.SAC())]
     assert {algorithm.resolve(LEVER_SPEC).horizon_share for algorithm in keeping} == {0} and qs.SAC().gamma == 0.99
+
+
+def test_the_default_gamma_stays_unset_in_a_copy_and_another_algorithms_counts_as_set():
+    given = deepcopy(qs.SAC.gamma), None, qs.DQN.gamma
+    assert [qs.MBPO(gamma=gamma).resolve(LEVER_SPEC).horizon_share for gamma in given] == [0.2, 0.2, 0]
 
 
 class Paid(Toy):
