@@ -23,7 +23,7 @@ def middling(name, seed):
     if name in PLANTS:
         plant, controller = PLANTS[name]
         return plant, controller(DETUNED * np.array(controller.GAINS))
-    agent = qs.Agent(name, seed=seed).learn(STOPPED_AT)
+    agent = qs.Agent(name, qs.SAC(gamma=0.99), seed=seed).learn(STOPPED_AT)
     return name, lambda observation: agent.predict(observation)[0]
 
 
