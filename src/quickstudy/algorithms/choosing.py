@@ -109,9 +109,8 @@ def rebuilt(algorithm: Algorithm, settings: Mapping[str, object], recipe: str | 
 def unbent(old: Algorithm, new: Algorithm) -> Algorithm:
     """A copy of `old` with other settings, less what was resolved to bend their old values."""
     before, now = (unwrapped(algorithm, {})[0] for algorithm in (old, new))
-    same = {name for name, value in settings_of(now).items() if value == getattr(before, name, None)}
-    bent_by = getattr(now, "bent_by", {})
-    return build(new, {other: None for name in bent_by.keys() - same for other in bent_by[name].keys() & same})
+    differing = {name: value for name, value in settings_of(now).items() if value != getattr(before, name, None)}
+    return rebuilt(new, differing, None)
 
 
 def as_tuples(value: object) -> object:
