@@ -83,6 +83,17 @@ def test_corrected_rollouts_have_the_plants_own_noise_at_every_step(corrected):
     assert between < 0.1 if corrected else between > 0.25
 
 
+@pytest.mark.parametrize("blend", [0, 0.4])
+def test_rollouts_start_between_real_states_and_keep_what_those_have_in_common(blend):
+    mbpo, state = started(replace(SMALL, start_blend=blend, rollout_length=1), LEVER_SPEC)
+    ends = np.arange(41) % 2
+    state = mbpo.observe(state, steps(np.ones(40), vectors=np.column_stack([ends, 5 - 2 * ends])))
+    state, _ = jax.jit(lambda state: mbpo.imagine(LEVER_SPEC, state, KEY))(state)
+    first, second = np.asarray(state.memory.imagined.sample(KEY, 2_000).observation.vector).T
+    assert second == approx(5 - 2 * first) and first.min() == 0 and first.max() == 1
+    assert 0.8 * blend <= np.minimum(first, 1 - first).max() <= blend
+
+
 def test_one_variable_that_cannot_be_predicted_costs_no_more_than_its_share():
     mbpo, state = started(replace(SMALL, max_epochs=1), LEVER_SPEC)
     vectors = np.column_stack([np.arange(101), np.zeros(101)])

@@ -1,8 +1,8 @@
 """Model-Based Policy Optimisation (Janner et al. 2019): SAC, also trained on short rollouts of a learned model.
 
 fit_model  an ensemble of Gaussians p(s' - s, r | s, a), by likelihood on the real steps
-imagine    rollouts of a few steps in that model, by the current policy, from real states. If `corrected`, each runs
-           beside the real episode that it left:  s' = model(s, a) + real s' - model(real s, real a)
+imagine    rollouts of a few steps in that model, by the current policy, from near real states. If `corrected`, each
+           runs beside the real episode that it left:  s' = model(s, a) + real s' - model(real s, real a)
 update     SAC's, on a batch that is `real_share` real and otherwise imagined
 """
 
@@ -73,6 +73,7 @@ class MBPO(sac.SAC):
     ] = 0.5
     terminal_caution: Annotated[s.Positive, doc("Divides `max_model_error` while replay holds a termination.")] = 1.0
     rollouts: Annotated[s.Count, doc("Rollouts started after each fit.")] = BY_TASK
+    start_blend: Annotated[s.Share, doc("Moves each start by up to this share of the way to another.")] = BY_TASK
     rollout_length: Annotated[s.Count, doc("Steps in a rollout.")] = BY_TASK
     final_rollout_length: Annotated[s.Count | None, doc("The length to grow to. None: it stays.")] = None
     rollout_growth: Annotated[tuple[s.Natural, s.Natural], doc("The steps between which it grows.")] = (20_000, 100_000)
@@ -155,9 +156,19 @@ class MBPO(sac.SAC):
         lengths = self.rollout_length, self.final_rollout_length or self.rollout_length
         return jnp.interp(steps, jnp.array(self.rollout_growth), jnp.array(lengths)).astype("int32")
 
+    def starts(self, replay: memory.Replay, slots: Array, key: Array) -> Observation:
+        """A few episodes leave gaps between their states, which the model fills better than the critics do."""
+        real = replay.read(slots, 1).observation
+        if not self.start_blend:
+            return real
+        other_key, share_key = jax.random.split(key)
+        other = replay.read(replay.draw(other_key, len(slots)), 1).observation
+        share = jax.random.uniform(share_key, (len(slots), 1), maxval=self.start_blend)
+        return Observation(real.vector + share * (other.vector - real.vector))
+
     def imagine(self, spec: Spec, state: State, key: Array) -> tuple[State, Metrics]:
-        """Branches rollouts of the current policy from real states."""
-        (start_key, key), replay = jax.random.split(key), state.memory.real
+        """Branches rollouts of the current policy from the real episodes."""
+        (start_key, key, blend_key), replay = jax.random.split(key, 3), state.memory.real
 
         def step(index: Array, rolling: Rolling) -> Rolling:
             imagined, observation, alive, slots, beside = rolling
@@ -176,7 +187,7 @@ class MBPO(sac.SAC):
             return Rolling(imagined, rows.next_observation, alive & ~terminated, slots, beside & linked)
 
         slots, every = replay.draw(start_key, self.rollouts), jnp.ones(self.rollouts, "bool")
-        rolling = Rolling(state.memory.imagined.new_round(), replay.read(slots, 1).observation, every, slots, every)
+        rolling = Rolling(state.memory.imagined.new_round(), self.starts(replay, slots, blend_key), every, slots, every)
         imagined, *_ = jax.lax.fori_loop(0, self.length_at(state.learner.steps), step, rolling)
         metrics = {"rollout_length": imagined.round_sizes[-1] / self.rollouts}
         return state._replace(memory=state.memory._replace(imagined=imagined)), metrics

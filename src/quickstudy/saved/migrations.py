@@ -25,7 +25,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     TD3: dict(hindsight=0),
     DQN: dict(hindsight=0),
     OptionCritic: dict(diversity=0),
-    MBPO: dict(terminal_caution=1, corrected=False),
+    MBPO: dict(terminal_caution=1, corrected=False, start_blend=0),
     PADDPG: dict(dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1),
 }
 
