@@ -8,7 +8,7 @@ from quickstudy.tasks.team_soccer import TeamSoccer
 
 HOUR = 3_600
 SOCCER, CAR = "quickstudy/Soccer-v0", "MountainCarContinuous-v0"
-PLAIN_SAC = qs.SAC(novelty=0, sparse_targets=False)
+PLAIN_SAC = qs.SAC(novelty=0, sparse_targets=False, stray=0)
 GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.Environment(SOCCER, {"reward": "goal"})
 WITHOUT = dict(
     multi_pass=False, dueling=False, twin=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1

@@ -32,7 +32,7 @@ import quickstudy as qs
 from quickstudy.algorithms.sac import soft_target
 from quickstudy.algorithms.targets import with_hope, with_optimism
 from quickstudy.algorithms.td3 import clipped_double_q_target, smoothed
-from quickstudy.core import Spec
+from quickstudy.core import Observation, Spec
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -305,6 +305,28 @@ def test_optimism_changes_the_actors_step_and_not_the_critics():
 )
 def test_optimism_is_a_default_only_where_the_twins_are_left_to_us(settings, optimism):
     assert qs.SAC(**settings).resolve(LEVER_SPEC).optimism == optimism
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "share"),
+    [(np.sin(TIME) - 0.1, [59], 0.3), (np.sin(TIME) + 0.1, [59], 0), (np.sin(TIME) - 0.1, (), 0)],
+)
+def test_actions_stray_where_episodes_end_and_going_on_costs(rewards, terminated, share):
+    (plain, _), (sac, state) = (having_seen(rewards, terminated, stray=stray) for stray in (0, 0.3))
+    seen = Observation(np.zeros((2_000, 17), "float32"))
+    for explore in (False, True):
+        usual, action = (each.act(state.policy, None, seen, KEY, explore=explore)[0] for each in (plain, sac))
+        strays = action[(action != usual).any(axis=1)]
+        assert len(strays) / len(action) == approx(share * explore, rel=0.1)
+    if share:
+        assert np.quantile(strays, [0, 0.25, 0.5, 1]) == approx([-1, -0.5, 0, 1], abs=0.05)
+
+
+def test_strays_are_a_default_only_for_plain_sac_on_a_small_free_task():
+    others = qs.MBPO(), qs.SAC(auto_scale=False), *(qs.SAC(**recipe) for recipe in qs.SAC.recipes.values())
+    assert qs.SAC().resolve(LEVER_SPEC).stray == 0.1
+    assert [each.resolve(LEVER_SPEC).stray for each in others] == [0] * len(others)
+    assert qs.SAC().resolve(LARGE_SPEC).stray == 0
 
 
 @pytest.mark.parametrize(("features", "actions", "optimism"), [(8, 2, 1), (12, 2, 1), (11, 3, 0), (17, 6, 0)])

@@ -93,6 +93,9 @@ class SAC:
     optimism: Annotated[
         s.Share, doc("After a termination, moves the actor's value to the greater twin. 0 if you set `pessimism`.")
     ] = BY_TASK
+    stray: Annotated[
+        s.Share, doc("The chance of a random action, once an episode has terminated, unless rewards sum above zero.")
+    ] = BY_TASK
     novelty: Annotated[
         s.NonNegative | None, doc("A step's bonus for new states, until rare rewards are found. None: 3, or 0.")
     ] = None
@@ -185,7 +188,7 @@ class SAC:
     def act(self, policy: Policy, carry: None, observation: Observation, key: Array, *, explore: bool) -> Decision:
         observation = policy.scaler.observation(observation)
         if explore:
-            return self.sample(policy.actor, observation, key)[0], None
+            return targets.with_strays(self, policy, self.sample(policy.actor, observation, key)[0], key), None
         mean, _ = jnp.split((policy.average or policy.actor)(observation), 2, axis=-1)
         return jnp.tanh(mean), None
 
@@ -208,7 +211,8 @@ class SAC:
         require(spec, "continuous")
         # A plant with setpoints or limits is not to be driven to extremes, and one with a goal has hindsight.
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
-        usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free) | ({} if free else {"optimism": 0})
+        usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free)
+        usual |= {} if free else dict(optimism=0, stray=0.0)
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
         usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, gamma=float(self.gamma), horizon_share=0.2)
         for name, exact in self.bent_by.items():

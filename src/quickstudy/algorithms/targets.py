@@ -1,4 +1,4 @@
-"""How SAC's critics follow what the task has shown: the horizon, a return's span, pessimism, decay and a bonus."""
+"""How SAC follows what the task has shown: the horizon, a return's span, pessimism, decay and the search."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import copy
 import math
 from typing import Any, TypeAlias
 
-from quickstudy.algorithms.parts import jnp, memory
+from quickstudy.algorithms.parts import jax, jnp, memory
 from quickstudy.core import Array
 
 SAC: TypeAlias = Any  # both are in sac.py, which imports this module
@@ -69,6 +69,16 @@ def with_bonus(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
     return batch._replace(
         reward=batch.reward + sac.novelty * steps * policy.sparsity.bonus(batch.next_observation.vector)
     )
+
+
+def with_strays(sac: SAC, policy: Policy, action: Array, key: Array) -> Array:
+    """Where going on costs, a good ending may lie beyond the policy's narrow noise. Where it pays, they only topple."""
+    if not sac.stray:
+        return action
+    rewards = policy.scaler.rewards
+    chance = sac.stray * (rewards.terminates & (rewards.tally.total <= 0))
+    luck = jax.random.uniform(jax.random.fold_in(key, 1), (len(action), 1 + action.shape[1]))
+    return jnp.where(luck[:, :1] < chance, 2 * luck[:, 1:] - 1, action)
 
 
 def with_hope(sac: SAC, policy: Policy) -> SAC:

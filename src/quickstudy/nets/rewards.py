@@ -88,6 +88,11 @@ class Tally(eqx.Module):
         """Far below zero where there are none."""
         return jnp.maximum(self.highest, -self.lowest)
 
+    @property
+    def total(self) -> Array:
+        count, differences = self.sums[:2]
+        return jnp.sum(count * self.origins + differences * UNITS)
+
     def reach(self) -> list[Array]:
         """The size that the frequent rewards reach, if there are any yet, and the size of the smallest."""
         *_, as_large, endings = self.sums
