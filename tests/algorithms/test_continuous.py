@@ -371,26 +371,6 @@ def test_sacs_update_values_the_next_state_by_the_lesser_target_twin_and_the_ent
     assert metrics["q"] == approx(3 + 0.5 * (4 + 0.25 * metrics["entropy"]))
 
 
-@pytest.mark.parametrize(("levelling", "levels"), [(0, [6, 4]), (0.5, [-47, -48]), (1, [-100, -100])])
-def test_levelling_moves_each_twin_by_a_share_of_its_own_mean_error(levelling, levels):
-    sac, state = started(qs.SAC(levelling=levelling, auto_scale=False, replay_size=9), LEVER_SPEC)
-    twins = state.learner.critics
-    twins = eqx.tree_at(lambda twins: twins.heads, twins, tuple(map(constant, twins.heads, ([6], [4]))))
-    state = sac.observe(state._replace(learner=state.learner._replace(critics=twins)), steps([-100], terminated=[0]))
-    heads = jax.jit(sac.update)(state, KEY)[0].learner.critics.heads
-    assert [head.layers[-1].bias[0] for head in heads] == approx(levels, abs=2 * sac.learning_rate)
-
-
-def test_levelling_is_no_default_of_recipes_or_of_another_loss():
-    class Wary(qs.SAC):
-        def critic_loss(self, critics, batch, target):
-            return super().critic_loss(critics, batch, target) + critics(batch.observation, batch.action).mean()
-
-    assert [each.resolve(LEVER_SPEC).levelling for each in (qs.SAC(), qs.MBPO(), Wary(levelling=0.9))] == [0.9] * 3
-    others = Wary(), *(cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values())
-    assert [each.resolve(LEVER_SPEC).levelling for each in others] == [0] * len(others)
-
-
 def test_td3s_target_is_as_worked_by_hand():
     # The noise 0.9 is clipped to 0.5, and 0.8 + 0.3 stops at the bound.
     assert smoothed(np.array([0.1, 0.8, -0.2]), np.array([0.9, 0.3, -0.1]), 0.5) == approx([0.6, 1, -0.3])

@@ -77,7 +77,7 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         rows = min(MOST_ROWS, default_replay_size(RecurrentSAC(resolved).extended(spec)))
         # Only if asked for: the recurrence learns from single steps, without the bonus, and would predict itself.
         # The rest have not been shown to help it.
-        extras = "novelty", "prediction_weight", "optimism", "stray", "annealing", "horizon_share", "levelling"
+        extras = "novelty", "prediction_weight", "optimism", "stray", "annealing", "horizon_share"
         asked: dict[str, Any] = {name: getattr(self.plain, name) or 0 for name in extras}
         asked["sparse_targets"] = bool(self.plain.sparse_targets)
         return replace(resolved, replay_size=self.plain.replay_size or rows, **asked)

@@ -75,9 +75,6 @@ class SAC:
     tau: s.Tau = 0.02
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
-    levelling: Annotated[
-        s.Share, doc("The share of a batch's mean error that the critics' last bias takes up before each gradient.")
-    ] = BY_TASK
     damp_idle: s.DampIdle = BY_TASK
     action_gain: s.ActionGain = BY_TASK
     prediction_weight: s.PredictionWeight = BY_TASK
@@ -167,9 +164,8 @@ class SAC:
 
     def update_critic(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
         target, log_density = self.critic_target(policy, old, batch, key)
-        critics = nets.levelled(old.critics, batch, target, self.levelling)
-        loss, gradient = jax.value_and_grad(self.critic_loss)(critics, batch, target)
-        critics, optimiser = old.critic_optimiser.step(critics, gradient, targets.decay(self, policy))
+        loss, gradient = jax.value_and_grad(self.critic_loss)(old.critics, batch, target)
+        critics, optimiser = old.critic_optimiser.step(old.critics, gradient, targets.decay(self, policy))
         metrics = dict(critic_loss=loss, q=target.mean(), entropy=-log_density.mean(), temperature=old.temperature)
         return old._replace(critics=critics, critic_optimiser=optimiser), metrics
 
@@ -217,7 +213,6 @@ class SAC:
         free = self.auto_scale and not (spec.images or spec.setpoints or spec.limits or spec.goal)
         usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free)
         usual |= {} if free else dict(optimism=0, stray=0.0)
-        usual |= {} if type(self).critic_loss is SAC.critic_loss else dict(levelling=0.0)  # it may not aim at the mean
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
         usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, gamma=float(self.gamma), horizon_share=0.2)
         for name, exact in self.bent_by.items():

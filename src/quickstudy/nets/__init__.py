@@ -3,7 +3,7 @@
 from quickstudy.nets.actor import Actor, PerOption
 from quickstudy.nets.adam import Adam
 from quickstudy.nets.body import Body
-from quickstudy.nets.critics import Critics, levelled, values_and_error
+from quickstudy.nets.critics import Critics, values_and_error
 from quickstudy.nets.hybrid_actor import HybridActor, layer_options
 from quickstudy.nets.limits import Limits
 from quickstudy.nets.moments import Moments
@@ -16,5 +16,5 @@ from quickstudy.nets.time_limit import TimeLimit
 
 __all__ = [
     "MLP", "Actor", "Adam", "Body", "Critics", "HybridActor", "Limits", "Linear", "Moments", "Network", "PerOption",
-    "QNetwork", "Recurrence", "Scaler", "Sparsity", "TimeLimit", "layer_options", "levelled", "values_and_error",
+    "QNetwork", "Recurrence", "Scaler", "Sparsity", "TimeLimit", "layer_options", "values_and_error",
 ]  # fmt: skip

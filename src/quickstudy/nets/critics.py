@@ -67,19 +67,6 @@ class Critics(eqx.Module):
         return jnp.stack([head(inputs).reshape(action.shape[:-1]) for head in self.heads])
 
 
-def levelled(critics: Critics, batch: Transitions, target: Array, share: float | None) -> Critics:
-    """With this share of each critic's mean error moved into its last bias.
-
-    Values have a large common level that keeps moving, and only their differences choose an action. Left to the
-    gradient, every weight would chase that level.
-    """
-    if not share or type(critics) is not Critics:
-        return critics
-    errors = jnp.mean(target - critics(batch.observation, batch.action), axis=-1)
-    biases = [head.layers[-1].bias + share * error for head, error in zip(critics.heads, errors, strict=True)]
-    return eqx.tree_at(lambda tree: [head.layers[-1].bias for head in tree.heads], critics, biases)
-
-
 def outcomes(batch: Transitions) -> Array:
     """Each feature's change and the reward, standardised. A feature that is damped as an input is so here too."""
     now = batch.observation.vector

@@ -20,7 +20,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     SAC: dict(delay=1, averaging=1, pessimism=1, n_step_if_terminal=False, warmup_episodes=0)
     | dict(hindsight=0, recurrent=False, novelty=0, sparse_targets=False, n_step_if_steady=False, optimism=0)
     | dict(hope=0, entropy_per_action=-1, damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0)
-    | dict(annealing=0, spared_decay=0, horizon_share=0, stray=0, levelling=0),
+    | dict(annealing=0, spared_decay=0, horizon_share=0, stray=0),
     PPO: dict(recurrent=False),
     TD3: dict(hindsight=0),
     DQN: dict(hindsight=0),
