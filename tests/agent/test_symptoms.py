@@ -7,6 +7,7 @@ from toys import ALGORITHMS, HERE, LEVER_SPEC, Drift, Toy, make
 
 from quickstudy import MBPO
 from quickstudy.agent.symptoms import Symptoms
+from quickstudy.core import Limit
 
 SAC = ALGORITHMS["sac"]
 
@@ -69,6 +70,14 @@ def test_a_critic_beyond_what_the_rewards_can_add_up_to(scaled, metrics, count):
         symptoms.note([0], reward, False)
     messages = said(lambda: [symptoms.warn(metrics) for _ in range(2)])
     assert len(messages) == count and all("critic is diverging" in text for text in messages)
+
+
+@pytest.mark.parametrize(("q", "multiplier", "count"), [(-1_200, 30, 0), (-1_200, 1, 1), (-12_000, 30, 1)])
+def test_the_penalty_of_a_limit_counts_among_those_rewards(q, multiplier, count):
+    symptoms = Symptoms(SAC, replace(LEVER_SPEC, limits=(Limit(0, -1, 1),)))
+    for reward in range(1_000):
+        symptoms.note([0], reward, False)
+    assert len(said(lambda: symptoms.warn({"q": q, "multiplier": multiplier}))) == count
 
 
 @pytest.mark.parametrize(
