@@ -33,12 +33,21 @@ def test_the_time_limit_is_the_length_of_the_longest_episodes_if_they_are_trunca
     assert TimeLimit.empty(LEVER_SPEC).update(steps(DENSE, **endings)).steps == limit
 
 
-def test_the_steps_of_other_copies_do_not_lengthen_an_episode():
-    three = jax.tree.map(lambda column: np.repeat(column, 3, axis=0), steps(DENSE[:50], truncated=[24, 49]))
-    seen, update = TimeLimit.empty(replace(LEVER_SPEC, copies=3)), jax.jit(TimeLimit.update)
-    for start in range(0, 150, 5):
-        seen = update(seen, jax.tree.map(lambda column, start=start: column[start : start + 5], three))
+@pytest.mark.parametrize(("copies", "recorded_with"), [(3, 3), (5, 1), (4, 1), (1, 3), (2, 3)])
+def test_an_episode_has_its_own_length_whatever_rows_lie_between(copies, recorded_with):
+    one = steps(DENSE[:100], truncated=[24, 49, 74, 99])
+    rows = jax.tree.map(lambda column: np.repeat(column, recorded_with, axis=0), one)
+    rows = rows._replace(follows=rows.follows * recorded_with)
+    seen, update = TimeLimit.empty(replace(LEVER_SPEC, copies=copies)), jax.jit(TimeLimit.update)
+    for start in range(0, len(rows.reward), 5):
+        seen = update(seen, jax.tree.map(lambda column, start=start: column[start : start + 5], rows))
     assert seen.steps == 25
+
+
+def test_prefilled_steps_do_not_hide_the_time_limit_from_several_copies():
+    earlier, agent = (qs.Agent("Pendulum-v1", qs.SAC(warmup=1_000), copies=copies) for copies in (1, 4))
+    agent.prefill(earlier.learn(400))
+    assert agent.state.policy.time_limit.steps == 200
 
 
 def shown(sac, rewards, limit):

@@ -13,31 +13,32 @@ from quickstudy.core import Spec, Steps
 
 
 class TimeLimit(eqx.Module):
-    """It watches the first copy, which stands for all. So its arrays fit an agent that is loaded with other copies."""
+    """It watches one episode at a time. So its arrays fit an agent that is loaded with other copies."""
 
-    turn: Array  # the copy whose row comes next
-    length: Array  # of the episode under way
+    turn: Array  # the rows of other episodes since that one's last
+    length: Array  # of that one
     longest: Array
     longest_truncated: Array
     copies: int = eqx.field(static=True)
 
     @classmethod
     def empty(cls, spec: Spec) -> Self:
-        return cls(jnp.int32(0), jnp.int32(0), jnp.int32(0), jnp.int32(0), spec.copies)
+        return cls(jnp.int32(spec.copies), jnp.int32(0), jnp.int32(0), jnp.int32(0), spec.copies)
 
     def update(self, steps: Steps) -> Self:
         def count(seen: Self, row: tuple[Array, Array]) -> tuple[Self, None]:
-            (follows, truncated), own = row, seen.turn % self.copies == 0
+            (follows, truncated), gap = row, seen.turn + 1
+            own = jnp.where(follows, follows == gap, gap >= self.copies)  # a new one, once the old misses its turn
             length = jnp.where(own, jnp.where(follows, seen.length + 1, 1), seen.length)
             return replace(
                 seen,
-                turn=(seen.turn + 1) % self.copies,
+                turn=jnp.where(own, 0, gap),
                 length=length,
                 longest=jnp.maximum(seen.longest, length),
                 longest_truncated=jnp.maximum(seen.longest_truncated, length * (own & truncated)),
             ), None
 
-        return jax.lax.scan(count, self, (steps.follows > 0, steps.truncated & ~steps.terminated))[0]
+        return jax.lax.scan(count, self, (steps.follows, steps.truncated & ~steps.terminated))[0]
 
     @property
     def steps(self) -> Array:
