@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
     def settling_steps(self) -> int:
         """All of its steps, if it never settles."""
         outside = np.flatnonzero(abs(self.errors) > BAND * abs(self.change))
-        return min(outside.max(initial=-1) + 1, len(self.errors) - 1)
+        return min(int(outside.max(initial=-1)) + 1, len(self.errors) - 1)
 
 
 class LoopMetrics(NamedTuple):
