@@ -35,7 +35,7 @@ def own_folder() -> Path | None:
     """Turns the cache on, and returns its folder if it is ours. One that the user set is used as it is."""
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
+    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined, unused-ignore]
         return None
     # Per host, since programs are compiled for one CPU and a home folder may be shared.
     folder = platformdirs.user_cache_path("quickstudy") / "compiled" / platform.node()

@@ -32,7 +32,7 @@ if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
 
 def single_precision() -> AbstractContextManager[object]:
     """An algorithm computes in 32 bits even under JAX_ENABLE_X64, which the user's simulator may need."""
-    return jax.enable_x64(False) if jax.config.jax_enable_x64 else nullcontext()  # type: ignore[attr-defined]
+    return jax.enable_x64(False) if jax.config.jax_enable_x64 else nullcontext()  # type: ignore[attr-defined, unused-ignore]
 
 
 def as_key(data: Array) -> Array:

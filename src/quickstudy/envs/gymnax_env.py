@@ -116,7 +116,8 @@ def _programs(env: Any) -> tuple[Callable, Callable]:
 
     def reset(params: Any, seed: Array) -> tuple[Array, Any, Any]:
         key, own = jax.random.split(seed)
-        return key, *env.reset(own, params)
+        observation, state = env.reset(own, params)
+        return key, observation, state
 
     def step(params: Any, key: Array, state: Any, action: Any) -> tuple[Array, Transition]:
         key, own = jax.random.split(key)
