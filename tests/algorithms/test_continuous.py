@@ -322,17 +322,18 @@ def test_actions_stray_where_episodes_end_and_going_on_costs(rewards, terminated
         assert np.quantile(strays, [0, 0.25, 0.5, 1]) == approx([-1, -0.5, 0, 1], abs=0.05)
 
 
-def test_strays_are_a_default_only_for_plain_sac_on_a_small_free_task():
-    others = qs.MBPO(), qs.SAC(auto_scale=False), *(qs.SAC(**recipe) for recipe in qs.SAC.recipes.values())
-    assert qs.SAC().resolve(LEVER_SPEC).stray == 0.1
+@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
+def test_strays_are_a_default_only_on_a_small_free_task(cls):
+    others = cls(auto_scale=False), *(cls(**recipe) for recipe in cls.recipes.values())
+    assert cls().resolve(LEVER_SPEC).stray == 0.1
     assert [each.resolve(LEVER_SPEC).stray for each in others] == [0] * len(others)
-    assert qs.SAC().resolve(LARGE_SPEC).stray == 0
+    assert cls().resolve(LARGE_SPEC).stray == 0
 
 
 @pytest.mark.parametrize(("features", "actions", "optimism"), [(8, 2, 1), (12, 2, 1), (11, 3, 0), (17, 6, 0)])
 def test_optimism_is_whole_on_small_tasks_and_off_on_larger_ones(features, actions, optimism):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert [cls().resolve(spec).optimism for cls in (qs.SAC, qs.MBPO)] == [optimism, 0]
+    assert [cls().resolve(spec).optimism for cls in (qs.SAC, qs.MBPO)] == [optimism] * 2
 
 
 @pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
