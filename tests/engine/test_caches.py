@@ -107,7 +107,8 @@ def test_what_a_kill_left_and_old_hosts_folders_are_cleared(own_cache):
         path.write_bytes(b"x")
         if file.endswith("a-cache"):
             os.utime(path, (0, 0))
-    assert tripled() == tripled() == 6
+    assert float(tripled()) == float(tripled()) == 6
+    cache._tidy(own_cache)  # as the next start would. A newer JAX stores its program without that
     assert [entry.name.startswith("jit__lambda") for entry in own_cache.glob("*-cache")] == [True]
     assert sorted(folder.name for folder in own_cache.parent.iterdir()) == ["here", "used"]
 
