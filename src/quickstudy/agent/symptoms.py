@@ -13,9 +13,7 @@ from quickstudy.core import Algorithm, Spec
 WINDOW = 1_000  # steps of evidence that a warning rests on, and steps between looks
 GOAL_CHECKS = 100  # steps
 SATURATED = 0.9  # the mean distance of an action from the middle of its range, where 1 is the bound
-SCALED_REWARD = 10.0  # the most that automatic scaling lets a reward be
 HIGH_MULTIPLIER = 20.0  # in units of reward; one or two usually hold a limit
-LIMIT_COST = 4.0  # times its multiplier: the most that a broken limit takes off a reward
 POOR_MODEL = 0.5  # the share of the variance that the model leaves unexplained
 
 
@@ -106,14 +104,16 @@ class Symptoms:
             )
 
     def _runaway_critic(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        from quickstudy.nets import limits, rewards
+
         def setting(name: str, otherwise: float) -> float:
             return getattr(self.algorithm, name, otherwise)
 
         if (gamma := setting("gamma", 1)) == 1:
             return
         unscaled = (max(-self._lowest, self._highest) + abs(setting("reward_offset", 0))) * setting("reward_scale", 1)
-        reward = SCALED_REWARD if setting("auto_scale", False) else max(unscaled, 1)
-        possible = (reward + len(self.spec.limits) * LIMIT_COST * metrics.get("multiplier", 0)) / (1 - gamma)
+        reward = rewards.LARGEST if setting("auto_scale", False) else max(unscaled, 1)
+        possible = (reward + len(self.spec.limits) * limits.MOST_COST * metrics.get("multiplier", 0)) / (1 - gamma)
         for name, power in (("q", 1), ("critic_loss", 0.5), ("value_loss", 0.5)):
             if not abs(metrics.get(name, 0)) ** power <= 3 * possible:
                 yield (

@@ -25,6 +25,7 @@ MARGIN = (
     0.1  # in the feature's deviations: the cost sets in this far inside, since a policy comes to rest where it does
 )
 FARTHEST = 3.0  # in deviations beyond the limit: the cost grows no more
+MOST_COST = 1 + FARTHEST
 RECENT = 1_000  # steps that the logged share of violations is taken over
 
 
