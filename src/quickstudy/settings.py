@@ -9,7 +9,9 @@ from quickstudy.errors import Error
 from quickstudy.validation import CODE as CODE
 from quickstudy.validation import SCHEDULED
 from quickstudy.validation import Usual as Usual
+from quickstudy.validation import UsualCount as UsualCount
 from quickstudy.validation import annotations as annotations
+from quickstudy.validation import as_set as as_set
 from quickstudy.validation import checked as checked
 from quickstudy.validation import description as description
 from quickstudy.validation import holds_code as holds_code

@@ -20,7 +20,7 @@ SCHEDULED = Meta(extra={"scheduled": True})  # marks a number that may be a `Lin
 CODE = Meta(extra={"code": True})  # marks a setting that holds the user's function
 
 
-class Usual(float):
+class Replaceable:
     """A default that reads as a number, and yet counts as unset: `resolve` may put another in its place."""
 
     home = ""  # given for any other setting, it is a plain number
@@ -29,8 +29,21 @@ class Usual(float):
         self.home = f"{owner.__qualname__}.{name}"
 
 
+class Usual(Replaceable, float):
+    pass
+
+
+class UsualCount(Replaceable, int):
+    pass
+
+
 def is_unset(value: object) -> bool:
-    return value is None or isinstance(value, Usual)
+    return value is None or isinstance(value, Replaceable)
+
+
+def as_set(value: Any) -> Any:
+    """A usual default as the plain number that it reads as."""
+    return value.real if isinstance(value, Usual | UsualCount) else value
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -157,7 +170,7 @@ def checked(cls: type, name: str, value: object) -> object:
     if value is None and getattr(cls, name, "required") is None:
         return None
     usual = getattr(cls, name, None)
-    if isinstance(usual, Usual) and (value is None or (isinstance(value, Usual) and value.home == usual.home)):
+    if isinstance(usual, Replaceable) and (value is None or getattr(value, "home", None) == usual.home):
         return usual
     if holds_code(cls, name):
         if not callable(value):
@@ -166,7 +179,7 @@ def checked(cls: type, name: str, value: object) -> object:
     owner = next(parent for parent in cls.__mro__ if name in inspect.get_annotations(parent))
     if owner not in _DECORATED and not _is_plain(known[name]):
         return value
-    plain = value.tolist() if hasattr(value, "tolist") else float(value) if isinstance(value, Usual) else value
+    plain = value.tolist() if hasattr(value, "tolist") else as_set(value)
     try:
         if SCHEDULED in getattr(known[name], "__metadata__", ()) and (schedule := read_schedule(plain)):
             return schedule

@@ -83,6 +83,21 @@ def test_a_subclass_may_bring_its_own_defaults():
     assert Wide().resolve(LEVER_SPEC).hidden == (7,)
 
 
+@pytest.mark.parametrize(("parent", "env"), [(qs.DQN, "CartPole-v1"), (qs.TD3, "Pendulum-v1")])
+def test_defaults_of_ones_own_need_not_name_what_follows_the_task_only_in_ours(parent, env, tmp_path):
+    released = "hidden learning_rate batch_size updates_per_step"
+    if parent is qs.DQN:
+        released += " warmup n_step tau target_every dueling distributional action_gap final_epsilon epsilon_steps"
+
+    class Mine(parent):
+        defaults = {"vector": {name: parent.defaults["vector"][name] for name in released.split()}}
+
+    agent = qs.Agent(env, Mine(warmup=10)).learn(20)
+    agent.save(tmp_path / "agent")
+    loaded = qs.load(tmp_path / "agent", algorithm=Mine).algorithm
+    assert (loaded.gamma, loaded.n_step) == (0.99, agent.algorithm.n_step) and type(loaded.n_step) is int
+
+
 class Hopeful:
     def cautious(self, twins):
         return super().cautious(twins) + 100

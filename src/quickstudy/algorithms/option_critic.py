@@ -167,10 +167,11 @@ class OptionCritic:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous", "discrete")
-        sized = filled(self, spec, diversity=0.5 if self.inner == "ppo" else 0.0)  # fits standardised advantages
+        usual = 0.5 if self.inner == "ppo" else 0.0  # fits standardised advantages
+        diversity = usual if self.diversity is None else self.diversity
         # Options that differ must take turns, so a switch has to be cheaper.
-        margin, cost = (0.0, 0.01) if sized.diversity else (0.01, 0.02)
-        return filled(sized, spec, margin=margin, deliberation_cost=cost)
+        margin, cost = (0.0, 0.01) if diversity else (0.01, 0.02)
+        return filled(self, spec, diversity=diversity, margin=margin, deliberation_cost=cost)
 
     def plan(self, spec: Spec) -> Plan:
         period, by_episode = self.episodes_per_update or self.rollout, self.episodes_per_update is not None

@@ -214,7 +214,7 @@ class SAC:
         usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free)
         usual |= {} if free else dict(optimism=0, stray=0.0)
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
-        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, gamma=float(self.gamma), horizon_share=0.2)
+        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, horizon_share=0.2)
         for name, exact in self.bent_by.items():
             if not s.is_unset(getattr(self, name)):
                 usual |= exact

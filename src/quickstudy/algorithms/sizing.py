@@ -8,7 +8,7 @@ import numpy as np
 
 from quickstudy.core import Image, Spec
 from quickstudy.errors import Error
-from quickstudy.settings import Tables, is_unset
+from quickstudy.settings import Tables, as_set, is_unset
 
 T = TypeVar("T")
 SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
@@ -100,10 +100,11 @@ def _relabels(hindsight: float | None, spec: Spec) -> bool:
 
 
 def filled(algorithm: T, spec: Spec, **others: object) -> T:
-    """The algorithm with each unset setting taken from its `defaults` for this task, or from `others`."""
+    """The algorithm with each unset setting taken from `others`, its `defaults` for this task, or its usual value."""
     settings: Any = algorithm
     kinds = task_kinds(spec) + ["goal"] * _relabels(getattr(settings, "hindsight", 0), spec)
     defaults = {
+        **{name: as_set(value) for name, value in vars(settings).items() if value is not None},
         "replay_size": default_replay_size(spec),
         "hindsight": 0,
         **_table(settings.defaults, spec, kinds),
