@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from quickstudy.core import MOST_WARMUPS
 from quickstudy.errors import Error
 from quickstudy.validation import CODE as CODE
 from quickstudy.validation import SCHEDULED
@@ -31,6 +32,7 @@ NonNegative = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Widths = Annotated[tuple[Annotated[int, Meta(ge=1, le=65_536)], ...], Meta(max_length=32)]
 
+STEADY_UPDATES = 40_000  # of a critic, before `annealing` sets in
 BY_TASK: Any = None  # `resolve` fills it in from the algorithm's `defaults` for the kind of task
 BY_SIGHT = BY_TASK  # its released name
 Tables = dict[str, dict[str, object]]
@@ -42,12 +44,21 @@ LearningRate = Annotated[Positive, SCHEDULED, doc("Adam's step size. May be a sc
 CriticLearningRate = Annotated[
     Positive | None, SCHEDULED, doc("The critics' step size, if it differs from `learning_rate`.")
 ]
+Annealing = Annotated[
+    Share, doc(f"After {STEADY_UPDATES:,} updates, rates fall with this power of their count. 0 if you set one.")
+]
 BatchSize = Annotated[Count, doc("Rows per update.")]
 UpdatesPerStep = Annotated[float, Meta(gt=0, le=10_000), doc("Updates per environment step; may be a fraction.")]
 TrainEvery = Annotated[int, Meta(ge=1, le=100_000), doc("Steps between rounds of updates.")]
 Warmup = Annotated[Natural, doc("Steps of uniformly random actions before learning starts.")]
+WarmupEpisodes = Annotated[
+    Natural, doc(f"Episodes of random actions, up to {MOST_WARMUPS} warm-ups long. 0 if you set `warmup`.")
+]
 ReplaySize = Annotated[Count, doc("Steps kept for replay. Otherwise a million, or what fits in 1 GB.")]
 NStep = Annotated[int, Meta(ge=1, le=100), doc("Rewards summed before bootstrapping.")]
+NStepIfSteady = Annotated[
+    bool | None, doc("Returns are shorter if the reward changes fast. None: yes, unless their span is set.")
+]
 Tau = Annotated[float, Meta(gt=0, le=1), doc("How far a target network moves towards its source.")]
 LayerNorm = Annotated[bool, doc("Normalise the hidden layers of the networks that estimate values.")]
 AutoScale = Annotated[bool, doc("Standardise observations and scale rewards by the data seen so far.")]

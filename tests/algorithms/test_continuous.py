@@ -38,6 +38,7 @@ pytestmark = pytest.mark.usefixtures("optimised")
 
 LOPSIDED = spaces.Box(np.array([5, -0.01, 2]), np.array([35, 0.03, 2]), dtype=np.float64)
 
+DENSE_SAC = partial(qs.SAC, sparse_targets=False)
 LARGE_SPEC = Spec((True,) * 17, low=(-1.0,) * 6, high=(1.0,) * 6)
 
 
@@ -121,7 +122,7 @@ def test_sac_predicts_with_its_averaged_actor_and_explores_with_the_latest():
 @pytest.mark.parametrize(("features", "actions", "width"), [(10, 2, 64), (9, 3, 96), (11, 3, 112), (100, 2, 128)])
 def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions, width):
     spec = Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions)
-    assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width, width, 64]
+    assert [cls().resolve(spec).hidden[0] for cls in (qs.SAC, qs.MBPO, qs.TD3)] == [width] * 3
 
 
 @pytest.mark.parametrize(
@@ -155,15 +156,19 @@ def test_spared_decay_is_waived_until_an_episode_has_terminated(terminated):
         (qs.SAC(learning_rate=qs.Linear(1e-3, 1e-4, 100)), LARGE_SPEC, 0),
         (qs.SAC(learning_rate=1e-3, annealing=1), LEVER_SPEC, 1),
         (qs.MBPO(), LARGE_SPEC, 0),
+        (qs.TD3(), LARGE_SPEC, 0.5),
+        (qs.TD3(), LEVER_SPEC, 0),
+        (qs.TD3(critic_learning_rate=1e-3), LARGE_SPEC, 0),
     ],
 )
 def test_rates_anneal_on_larger_tasks_unless_the_user_sets_one(algorithm, spec, annealing):
     assert algorithm.resolve(spec).annealing == annealing
 
 
+@pytest.mark.parametrize("cls", [qs.SAC, qs.TD3])
 @pytest.mark.parametrize(("updates", "share"), [(1_000, 1), (40_000, 1), (160_000, 0.5), (10**8, 0.1)])
-def test_the_actor_and_the_critics_anneal_together_down_to_a_floor(updates, share):
-    _, (_, learner, _) = started(qs.SAC(learning_rate=0.1, annealing=0.5, delay=2), LEVER_SPEC)
+def test_the_actor_and_the_critics_anneal_together_down_to_a_floor(cls, updates, share):
+    _, (_, learner, _) = started(cls(learning_rate=0.1, annealing=0.5, delay=2), LEVER_SPEC)
     weights = np.ones((1, 1), "float32")
     settled = dict(mean=weights, square=weights)  # so that a gradient of 1 gives a direction near 1
     actor = replace(learner.actor_optimiser, count=np.int32(updates // 2 - 1), **settled)
@@ -175,7 +180,9 @@ def test_the_actor_and_the_critics_anneal_together_down_to_a_floor(updates, shar
         )
 
 
-@pytest.mark.parametrize(("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"])])
+@pytest.mark.parametrize(
+    ("cls", "own"), [(qs.SAC, ["hope", "prediction_weight"]), (qs.MBPO, ["pessimism"]), (qs.TD3, ["tau"])]
+)
 def test_one_more_feature_moves_no_default_far(cls, own):
     sized = [cls().resolve(Spec((True,) * features, low=(-1.0,), high=(1.0,))) for features in range(15, 45)]
     for name in ["learning_rate", "batch_size", "warmup", *own]:
@@ -189,6 +196,12 @@ def test_a_recipe_is_the_published_algorithm_at_any_size(cls, recipe):
     small, sized = (cls(**cls.recipes[recipe]).resolve(spec) for spec in (LEVER_SPEC, LARGE_SPEC))
     assert replace(small, target_entropy=-6) == sized
     assert (sized.delay, sized.averaging, sized.pessimism, sized.n_step) == (1, 1, 1, 1)
+
+
+@pytest.mark.parametrize("recipe", ["textbook", "paper"])
+def test_so_is_one_of_td3(recipe):
+    td3 = qs.TD3(**qs.TD3.recipes[recipe])
+    assert td3.resolve(LEVER_SPEC) == td3.resolve(Spec((True,) * 105, low=(-1.0,) * 8, high=(1.0,) * 8))
 
 
 def test_replay_holds_actions_as_the_networks_give_them():
@@ -254,8 +267,8 @@ def test_long_returns_wait_for_a_termination_unless_asked_for_or_rewards_are_rar
     assert state.memory.ahead[:8].tolist() == [1, 1, 1, 0, 1, 1, 1, 0]  # whoever reads them later finds whole episodes
 
 
-def having_seen(rewards, terminated=(), **settings):
-    sac, state = started(qs.SAC(replay_size=99, gamma=0.5, sparse_targets=False, **settings), LARGE_SPEC)
+def having_seen(rewards, terminated=(), cls=DENSE_SAC, **settings):
+    sac, state = started(cls(replay_size=99, gamma=0.5, **settings), LARGE_SPEC)
     blank = dict(actions=np.zeros((len(rewards), 6)), vectors=np.zeros((len(rewards) + 1, 17)))
     return sac, jax.jit(sac.observe)(state, steps(rewards, spec=LARGE_SPEC, terminated=terminated, **blank))
 
@@ -278,6 +291,32 @@ FROM_THE_START = {"n_step_if_terminal": False, "n_step_if_steady": True}
 def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, terminated, settings, span):
     sac, state = having_seen(rewards, terminated, **settings)
     assert np.median(jax.jit(sac.replayed)(state.memory, state.policy, KEY).discount) == 0.5**span
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "settings", "span"),
+    [
+        (np.sin(TIME / 9), (), {}, 3),
+        (9.0 + TIME % 2, (), {}, 1),
+        (9.0 + TIME % 2, [59], {}, 3),
+        (9.0 + TIME % 2, (), {"n_step": 2}, 2),
+        (np.sin(TIME / 9), (), {"n_step": 1}, 1),
+    ],
+)
+def test_td3s_do_so_without_waiting_for_a_termination(rewards, terminated, settings, span):
+    td3, state = having_seen(rewards, terminated, qs.TD3, **settings)
+    assert np.median(jax.jit(td3.replayed)(state.memory, state.policy.scaler, KEY).discount) == 0.5**span
+
+
+def test_td3s_critics_learn_to_predict_and_decay():
+    def critics_after(**settings):
+        td3, state = having_seen(np.sin(TIME), cls=qs.TD3, hidden=(8,), learning_rate=0.01, **settings)
+        return state.learner.critics, jax.jit(td3.update)(state, KEY)[0].learner.critics
+
+    (first, free), (_, decayed) = critics_after(critic_decay=0), critics_after(critic_decay=10)
+    assert not same_tree(first.predictors, free.predictors) and first.action_gain == 3
+    was, now, shrunk = (critics.heads[0].layers[0].weight for critics in (first, free, decayed))
+    np.testing.assert_allclose(now - shrunk, 0.1 * was, atol=1e-6)
 
 
 @pytest.mark.parametrize(("terminated", "settings", "due"), [((), {}, 0), ([59], {}, 1), ((), {"pessimism": 0.6}, 0.6)])
@@ -336,7 +375,7 @@ def test_optimism_is_whole_on_small_tasks_and_off_on_larger_ones(features, actio
     assert [cls().resolve(spec).optimism for cls in (qs.SAC, qs.MBPO)] == [optimism] * 2
 
 
-@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO])
+@pytest.mark.parametrize("cls", [qs.SAC, qs.MBPO, qs.TD3])
 def test_only_a_default_warmup_on_a_large_task_waits_for_episodes(cls):
     cases = [(cls(), LARGE_SPEC), (cls(), LEVER_SPEC), (cls(warmup=500), LARGE_SPEC)]
     assert [algorithm.resolve(spec).plan(spec).warmup_episodes for algorithm, spec in cases] == [5, 0, 0]

@@ -11,6 +11,7 @@ from pytest import approx
 from toys import ALGORITHMS, HERE, KEY, SWITCH, SWITCH_SPEC, Drift, Steady, Toy, make, same_tree, sight, started, steps
 
 import quickstudy as qs
+from quickstudy.core import Image
 
 SMALL = ALGORITHMS["dqn"]
 SWITCHES = ("double", "dueling", "prioritized", "noisy", "distributional")
@@ -72,6 +73,36 @@ def test_predict_follows_the_average_of_the_weights_which_training_never_reads()
     points = np.column_stack([np.linspace(-1, 1, 2_001), np.full(2_001, 7)])
     wanted = policy.average(policy.scaler.observation(sight(*points)))[..., 0].argmax(axis=1)
     assert averaging.predict(points)[0].tolist() == wanted.tolist() != latest.predict(points)[0].tolist()
+
+
+BOARD = replace(SWITCH_SPEC, images=(Image((2, 10, 10), "bool", 1),))
+
+
+@pytest.mark.parametrize(
+    ("dqn", "spec", "annealing", "weight_decay"),
+    [
+        (qs.DQN(), BOARD, 0.5, 0.1),
+        (qs.DQN(learning_rate=1e-3), BOARD, 0, 0.1),
+        (qs.DQN(), replace(BOARD, game_length=42), 0, 0),
+        (qs.DQN(), SWITCH_SPEC, 0, 0),
+        (qs.DQN(**qs.DQN.recipes["paper"]), BOARD, 0, 0),
+    ],
+)
+def test_only_the_defaults_for_a_board_anneal_and_decay(dqn, spec, annealing, weight_decay):
+    resolved = dqn.resolve(spec)
+    assert (resolved.annealing, resolved.weight_decay) == (annealing, weight_decay)
+
+
+@pytest.mark.parametrize(("updates", "share"), [(10_000, 1), (40_000, 0.5)])
+def test_the_weights_decay_and_ever_less_as_the_rate_anneals(updates, share):
+    def weights(weight_decay):
+        dqn, state = started(replace(PLAIN, learning_rate=0.01, annealing=0.5, weight_decay=weight_decay), SWITCH_SPEC)
+        state = eqx.tree_at(lambda state: state.learner.optimiser.count, state, jnp.int32(updates - 1))
+        after, _ = jax.jit(dqn.update)(dqn.observe(state, steps([1, 2], spec=SWITCH_SPEC)), KEY)
+        return [part.policy.q.advantage.layers[0].weight for part in (state, after)]
+
+    (first, free), (_, decayed) = weights(0), weights(10)
+    np.testing.assert_allclose(free - decayed, 0.1 * share**2 * first, atol=1e-6)
 
 
 def test_dueling_centres_each_row_by_itself():

@@ -107,8 +107,9 @@ class Reach(gym.Env):
         return self.shown, -float(np.sum((action - self.shown[:3]) ** 2)), True, False, {}
 
 
-def test_the_defaults_of_a_large_task_learn_and_go_on_once_loaded(tmp_path):
-    qs.Agent(Reach, qs.SAC(replay_size=1_000), seed=0).learn(550).save(tmp_path / "agent.safetensors")
+@pytest.mark.parametrize("cls", [qs.SAC, qs.TD3])
+def test_the_defaults_of_a_large_task_learn_and_go_on_once_loaded(cls, tmp_path):
+    qs.Agent(Reach, cls(replay_size=1_000), seed=0).learn(550).save(tmp_path / "agent.safetensors")
     agent = qs.load(tmp_path / "agent.safetensors", Reach).learn(250)
     assert agent.algorithm.hidden == (128, 128)
     assert qs.evaluate(agent, Reach).mean > -0.2  # doing nothing gets -0.64

@@ -35,7 +35,8 @@ def test_every_name_is_there_and_takes_the_arguments_that_it_took():
 
 def test_defaults_that_now_follow_the_task_still_read_as_their_numbers():
     assert (qs.DQN.gamma, qs.OptionCritic().margin, qs.OptionCritic().deliberation_cost) == (0.99, 0.01, 0.02)
-    assert type(qs.SAC(gamma=qs.DQN().gamma).gamma) is float
+    assert (qs.TD3().warmup, qs.TD3.n_step, qs.TD3().tau) == (200, 1, 0.04)
+    assert type(qs.SAC(gamma=qs.DQN().gamma).gamma) is float and type(qs.SAC(warmup=qs.TD3().warmup).warmup) is int
 
 
 def test_train_knows_every_option_that_it_knew():

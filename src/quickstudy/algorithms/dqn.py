@@ -24,6 +24,8 @@ from quickstudy.errors import Error
 from quickstudy.settings import BY_TASK, doc, settings
 
 MOST_ACTIONS = 4_096
+STEADY_UPDATES = 10_000
+BENT_BY = {"learning_rate": dict(annealing=0)}
 
 
 @settings
@@ -33,6 +35,10 @@ class DQN:
     gamma: s.Gamma = s.Usual(0.99)
     hidden: s.Hidden = BY_TASK
     learning_rate: s.LearningRate = BY_TASK
+    annealing: Annotated[
+        s.Share, doc(f"After {STEADY_UPDATES:,} updates, it falls with this power of their count. 0 if you set it.")
+    ] = BY_TASK
+    weight_decay: Annotated[s.NonNegative, doc("AdamW's, which keeps the network from learning by heart.")] = BY_TASK
     batch_size: s.BatchSize = BY_TASK
     updates_per_step: s.UpdatesPerStep = BY_TASK
     train_every: s.TrainEvery = 8
@@ -72,6 +78,7 @@ class DQN:
     ] = None
 
     defaults, recipes = tables("dqn")
+    bent_by = BENT_BY
     ignores_limits = True
 
     def losses(self, q: nets.QNetwork, state: State, batch: memory.Batch, key: Array) -> tuple[Array, Array, Array]:
@@ -113,7 +120,7 @@ class DQN:
             return jnp.mean(weights * losses), (errors, value)
 
         (mean_loss, (errors, value)), gradient = jax.value_and_grad(loss, has_aux=True)(policy.q)
-        q, optimiser = learner.optimiser.step(policy.q, gradient)
+        q, optimiser = learner.optimiser.step(policy.q, gradient, self.weight_decay or None)
         due = optimiser.count % self.target_every == 0
         target = jax.lax.cond(due, lambda: maths.polyak(learner.target, q, self.tau), lambda: learner.target)
         if policy.average:
@@ -175,7 +182,8 @@ class DQN:
             layer_norm=self.layer_norm,
         )
         limits = dict(clip_value=self.clip_value, clip_norm=self.clip_norm)
-        optimiser = nets.Adam.of(q, self.learning_rate, epsilon=self.adam_epsilon, **limits)
+        annealing = dict(annealing=self.annealing, steady_steps=STEADY_UPDATES)
+        optimiser = nets.Adam.of(q, self.learning_rate, epsilon=self.adam_epsilon, **limits, **annealing)
         replay = memory.Replay.empty(spec, self.replay_size, self.train_every)
         priorities = memory.Priorities.empty(replay.capacity) if self.prioritized else None
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False)

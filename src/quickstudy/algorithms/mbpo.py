@@ -17,13 +17,11 @@ from msgspec import Meta
 from quickstudy import settings as s
 from quickstudy.algorithms import sac
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, models, nets
-from quickstudy.algorithms.sizing import default_decay
+from quickstudy.algorithms.sizing import SPARED_FEATURES, default_decay
 from quickstudy.algorithms.tables import tables
 from quickstudy.core import Array, Metrics, Observation, Phase, Plan, Spec, State, Steps
 from quickstudy.errors import Error
 from quickstudy.settings import BY_TASK, doc, settings
-
-MODELLED_FEATURES = 25  # so many need no decay of the critics, since imagined rows are always new
 
 
 class Learner(NamedTuple):
@@ -103,7 +101,7 @@ class MBPO(sac.SAC):
             raise Error("its model cannot learn from hindsight")
         # Only if asked for, since imagined rows span one step.
         novelty, sparse_targets = self.novelty or 0.0, bool(self.sparse_targets)
-        decay = default_decay(spec, spared=MODELLED_FEATURES) if self.critic_decay is None else self.critic_decay
+        decay = default_decay(spec, spared=SPARED_FEATURES) if self.critic_decay is None else self.critic_decay
         resolved = replace(super().resolve(spec), critic_decay=decay, spared_decay=self.spared_decay or 0.0)
         return replace(resolved, novelty=novelty, sparse_targets=sparse_targets)
 

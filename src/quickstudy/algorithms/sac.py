@@ -11,6 +11,7 @@ On larger tasks the critics also predict the step, and `targets.py` fits y and t
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple, Self
 
@@ -19,12 +20,9 @@ from quickstudy.algorithms import targets
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import default_decay, filled, require
 from quickstudy.algorithms.tables import tables
-from quickstudy.core import MOST_WARMUPS, Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
-from quickstudy.settings import BY_TASK, doc, settings
+from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
+from quickstudy.settings import BY_TASK, STEADY_UPDATES, doc, settings
 
-STEADY_UPDATES = 40_000
-
-# A setting that the user gives holds exactly: the others that would bend it then have these defaults.
 BENT_BY: dict[str, dict[str, object]] = {
     "gamma": dict(horizon_share=0.0),
     "learning_rate": dict(annealing=0),
@@ -54,21 +52,15 @@ class SAC:
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
     critic_learning_rate: s.CriticLearningRate = None
-    annealing: Annotated[
-        s.Share, doc(f"After {STEADY_UPDATES:,} updates, rates fall with this power of their count. 0 if you set one.")
-    ] = BY_TASK
+    annealing: s.Annealing = BY_TASK
     batch_size: s.BatchSize = BY_TASK
     updates_per_step: s.UpdatesPerStep = BY_TASK
     train_every: s.TrainEvery = 5
     warmup: s.Warmup = BY_TASK
-    warmup_episodes: Annotated[
-        s.Natural, doc(f"Episodes of random actions, up to {MOST_WARMUPS} warm-ups long. 0 if you set `warmup`.")
-    ] = BY_TASK
+    warmup_episodes: s.WarmupEpisodes = BY_TASK
     replay_size: s.ReplaySize = BY_TASK
     n_step: s.NStep = BY_TASK
-    n_step_if_steady: Annotated[
-        bool | None, doc("Returns are shorter if the reward changes fast. None: yes, unless their span is set.")
-    ] = None
+    n_step_if_steady: s.NStepIfSteady = None
     n_step_if_terminal: Annotated[
         bool | None, doc("Returns span one step until an episode has terminated. None: yes, unless their span is set.")
     ] = None
@@ -215,12 +207,11 @@ class SAC:
         usual |= {} if free else dict(optimism=0, stray=0.0)
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
         usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, horizon_share=0.2)
-        for name, exact in self.bent_by.items():
-            if not s.is_unset(getattr(self, name)):
-                usual |= exact
         sized = filled(self, spec, **usual)
+        if sized.target_entropy is not None:
+            return sized
         per_action = -1 if sized.entropy_per_action is None else sized.entropy_per_action  # a subclass's own table
-        return filled(sized, spec, target_entropy=per_action * spec.action_size)
+        return replace(sized, target_entropy=per_action * spec.action_size)
 
     def plan(self, spec: Spec) -> Plan:
         phase = Phase(self.update, self.updates_per_step, self.warmup)

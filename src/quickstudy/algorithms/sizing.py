@@ -13,6 +13,7 @@ from quickstudy.settings import Tables, as_set, is_unset
 T = TypeVar("T")
 SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
 WIDTH_STEP = 16  # widths and batches are multiples of it, which a CPU's vectors fit
+SPARED_FEATURES = 25  # so many need no decay of the critics, which would only slow their fit
 SHORT_GAME = 10  # moves; it has so few positions that each can be learned
 
 
@@ -99,6 +100,13 @@ def _relabels(hindsight: float | None, spec: Spec) -> bool:
     return bool(spec.goal and spec.goal.judge if hindsight is None else hindsight)
 
 
+def _unbending(algorithm: object) -> dict[str, object]:
+    """A setting that the user gives holds exactly. `bent_by` has the defaults that others then take, not to bend it."""
+    bent_by = getattr(algorithm, "bent_by", {})
+    given = (others for name, others in bent_by.items() if not is_unset(getattr(algorithm, name)))
+    return {name: value for others in given for name, value in others.items()}
+
+
 def filled(algorithm: T, spec: Spec, **others: object) -> T:
     """The algorithm with each unset setting taken from `others`, its `defaults` for this task, or its usual value."""
     settings: Any = algorithm
@@ -109,6 +117,7 @@ def filled(algorithm: T, spec: Spec, **others: object) -> T:
         "hindsight": 0,
         **_table(settings.defaults, spec, kinds),
         **others,
+        **_unbending(algorithm),
     }
     if len(convs := {_default_conv(image, spec) for image in spec.images}) == 1:
         defaults["conv"] = convs.pop()

@@ -12,7 +12,6 @@ from quickstudy.core import Array
 SAC: TypeAlias = Any  # both are in sac.py, which imports this module
 Policy: TypeAlias = Any
 SPARSE_N_STEP = 4
-MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to over a return
 SHORTEST_HORIZON = 20  # steps
 
 
@@ -37,25 +36,13 @@ def with_horizon(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
     )
 
 
-def steady_steps(replay: memory.Replay, slots: Array, offset_counts: Array) -> Array:
-    """For how many steps the reward stays much the same. Beyond that, a return adds the noise of old actions."""
-    ahead, rewards = replay.ahead[slots], replay.rows.reward
-    following = (slots + ahead) % replay.capacity
-    within = (ahead > 0) & ~replay.rows.terminated[following]
-    count = jnp.maximum(within.sum(), 1)
-    now, then = rewards[slots] * within, rewards[following] * within
-    centred = now - jnp.where(offset_counts, 0, now.sum() / count) * within
-    change = jnp.sum((then - now) ** 2) / 2
-    return jnp.where(change > 0, jnp.floor(MOST_CHANGE * jnp.sum(centred**2) / change), jnp.inf)
-
-
 def span(sac: SAC, policy: Policy, replay: memory.Replay, slots: Array) -> tuple[int, Array]:
     """The most steps that a return can span, and how many it does now."""
     longest, steps, terminates = sac.n_step, jnp.float32(sac.n_step), policy.scaler.rewards.terminates
     if sac.n_step_if_terminal:
         steps = jnp.where(terminates, steps, 1)
     if sac.n_step_if_steady and sac.n_step > 1:
-        steps = jnp.minimum(steps, steady_steps(replay, slots, terminates))
+        steps = jnp.minimum(steps, memory.steady_steps(replay, slots, terminates))
     if policy.sparsity and sac.sparse_targets:
         longest, steps = max(longest, SPARSE_N_STEP), jnp.where(policy.sparsity.sparse, SPARSE_N_STEP, steps)
     return longest, steps

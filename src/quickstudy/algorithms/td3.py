@@ -4,21 +4,30 @@ critics  minimise (Q(s, a) - y)^2,  y = r + gamma min Q'(s', a'),  a' = pi'(s') 
 actor    maximises Q1(s, pi(s)), once in `delay` updates of the critics
 targets  Q' <- (1 - tau) Q' + tau Q and likewise pi', when the actor moves
 
+On larger tasks the critics also predict the step, and r sums a few rewards where they are steady. Recipes do neither.
 `fit` adds a pull towards the stored actions, which makes it TD3+BC: see td3_bc.py.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
 from quickstudy.algorithms import td3_bc
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
-from quickstudy.algorithms.sizing import filled, require
+from quickstudy.algorithms.sizing import SPARED_FEATURES, default_decay, filled, require
 from quickstudy.algorithms.tables import tables
 from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
-from quickstudy.settings import BY_TASK, doc, settings
+from quickstudy.settings import BY_TASK, STEADY_UPDATES, doc, settings
+
+BENT_BY: dict[str, dict[str, object]] = {
+    "learning_rate": dict(annealing=0),
+    "critic_learning_rate": dict(annealing=0),
+    "warmup": dict(warmup_episodes=0),
+    "n_step": dict(n_step_if_steady=False),
+}
 
 
 def smoothed(action: Array, noise: Array, clip: float) -> Array:
@@ -40,15 +49,22 @@ class TD3:
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
     critic_learning_rate: s.CriticLearningRate = None
+    annealing: s.Annealing = BY_TASK
     batch_size: s.BatchSize = BY_TASK
     updates_per_step: s.UpdatesPerStep = BY_TASK
     train_every: s.TrainEvery = 5
-    warmup: s.Warmup = 200
+    warmup: s.Warmup = s.UsualCount(200)
+    warmup_episodes: s.WarmupEpisodes = BY_TASK
     replay_size: s.ReplaySize = BY_TASK
-    n_step: s.NStep = 1
-    tau: s.Tau = 0.04
+    n_step: s.NStep = s.UsualCount(1)
+    n_step_if_steady: s.NStepIfSteady = None
+    tau: s.Tau = s.Usual(0.04)
     layer_norm: s.LayerNorm = True
     auto_scale: s.AutoScale = True
+    damp_idle: s.DampIdle = BY_TASK
+    action_gain: s.ActionGain = BY_TASK
+    prediction_weight: s.PredictionWeight = BY_TASK
+    critic_decay: s.CriticDecay = None
     body: s.Body = None
     conv: s.Conv = None
     hindsight: s.Hindsight = BY_TASK
@@ -62,6 +78,7 @@ class TD3:
     fit_updates: Annotated[s.Count | None, doc("Of `fit`. None: one a stored step, from 10,000 to 300,000.")] = None
 
     defaults, recipes = tables("td3")
+    bent_by = BENT_BY
     ignores_limits = True
 
     def critic_target(self, learner: Learner, batch: memory.Batch, key: Array) -> Array:
@@ -71,7 +88,8 @@ class TD3:
         return clipped_double_q_target(batch.reward, batch.discount, next_twins)
 
     def critic_loss(self, critics: nets.Critics, batch: memory.Batch, target: Array) -> Array:
-        return jnp.mean((critics(batch.observation, batch.action) - target) ** 2)
+        q, prediction_error = nets.values_and_error(critics, batch)
+        return jnp.mean((q - target) ** 2) + (self.prediction_weight or 0) * prediction_error
 
     def actor_loss(self, actor: nets.Network, critics: nets.Critics, batch: memory.Batch) -> Array:
         """The paper's is -q alone."""
@@ -87,10 +105,7 @@ class TD3:
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         policy, learner, replay = state
         batch_key, key = jax.random.split(key)
-        slots = memory.drawn(replay, batch_key, self.batch_size, policy.scaler.goals if self.hindsight else None)
-        batch = replay.read(slots, self.gamma, self.n_step)
-        batch = memory.with_hindsight(batch, replay, slots, batch_key, policy.scaler.goals, self.hindsight, self.gamma)
-        batch = batch.scaled(policy.scaler)
+        batch = self.replayed(replay, policy.scaler, batch_key).scaled(policy.scaler)
         learner, metrics = self.update_critic(learner, batch, key)
         due = learner.critic_optimiser.count % self.delay == 0
         moved = jax.lax.cond(due, lambda: self.update_actor(policy, learner, batch), lambda: (policy, learner))
@@ -99,7 +114,7 @@ class TD3:
     def update_critic(self, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
         target = self.critic_target(old, batch, key)
         loss, gradient = jax.value_and_grad(self.critic_loss)(old.critics, batch, target)
-        critics, optimiser = old.critic_optimiser.step(old.critics, gradient)
+        critics, optimiser = old.critic_optimiser.step(old.critics, gradient, self.critic_decay or None)
         return old._replace(critics=critics, critic_optimiser=optimiser), {"critic_loss": loss, "q": target.mean()}
 
     def update_actor(self, policy: Policy, old: Learner, batch: memory.Batch) -> tuple[Policy, Learner]:
@@ -127,13 +142,19 @@ class TD3:
         policy = state.policy._replace(scaler=state.policy.scaler.update(steps))
         return State(policy, state.learner, state.memory.add(steps))
 
+    def replayed(self, replay: memory.Replay, scaler: nets.Scaler, key: Array) -> memory.Batch:
+        slots = memory.drawn(replay, key, self.batch_size, scaler.goals if self.hindsight else None)
+        span = memory.steady_steps(replay, slots, scaler.rewards.terminates) if self.n_step_if_steady else None
+        batch = replay.read(slots, self.gamma, self.n_step, span=span)
+        return memory.with_hindsight(batch, replay, slots, key, scaler.goals, self.hindsight, self.gamma)
+
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        return filled(self, spec)
+        return filled(self, spec, n_step_if_steady=True, critic_decay=default_decay(spec, spared=SPARED_FEATURES))
 
     def plan(self, spec: Spec) -> Plan:
-        phase = Phase(self.update, self.updates_per_step, self.warmup)
-        return Plan((phase,), self.train_every, self.warmup, off_policy=True)
+        phase, episodes = Phase(self.update, self.updates_per_step, self.warmup), self.warmup_episodes or 0
+        return Plan((phase,), self.train_every, self.warmup, warmup_episodes=episodes, off_policy=True)
 
     def offline(self, spec: Spec) -> Sequence[td3_bc.Work]:
         return td3_bc.phases(self)
@@ -146,16 +167,22 @@ class TD3:
         actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
         actor = nets.Network(actor_body, self.hidden, spec.action_size, keys[2])
         critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        critics = nets.Critics(critic_body, critic_hidden, spec.action_size, keys[3], layer_norm=self.layer_norm)
+        predicted = spec.features + 1 if self.prediction_weight else 0
+        critics = nets.Critics(
+            critic_body, critic_hidden, spec.action_size, keys[3],
+            action_gain=self.action_gain or 1, predicted=predicted, layer_norm=self.layer_norm,
+        )  # fmt: skip
+        critic_rate = self.critic_learning_rate or self.learning_rate
+        adam = partial(nets.Adam.of, annealing=self.annealing)
         learner = Learner(
             critics=critics,
             target_critics=critics,
             target_actor=actor,
-            actor_optimiser=nets.Adam.of(actor, self.learning_rate),
-            critic_optimiser=nets.Adam.of(critics, self.critic_learning_rate or self.learning_rate),
+            actor_optimiser=adam(actor, self.learning_rate, steady_steps=STEADY_UPDATES / self.delay),
+            critic_optimiser=adam(critics, critic_rate, steady_steps=STEADY_UPDATES),
             anchor=td3_bc.Anchor.slack(spec),
         )
-        scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False)
+        scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
         policy = Policy(scaler, actor)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from quickstudy.schedules import Linear
 
@@ -59,7 +60,7 @@ class Adam(eqx.Module):
         fresh = optax.scale_by_adam().init(weights)
         return cls(fresh.mu, fresh.nu, fresh.count, rate, **options)
 
-    def step(self, weights: Weights, gradient: optax.Updates, decay: Array | None = None) -> tuple[Weights, Self]:
+    def step(self, weights: Weights, gradient: optax.Updates, decay: ArrayLike | None = None) -> tuple[Weights, Self]:
         """`decay` is AdamW's, of matrices. `weight_decay` joins the gradient."""
         if self.clip_value is not None:
             gradient, _ = optax.clip(self.clip_value).update(gradient, optax.EmptyState())

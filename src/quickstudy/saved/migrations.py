@@ -22,8 +22,9 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     | dict(hope=0, entropy_per_action=-1, damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0)
     | dict(annealing=0, spared_decay=0, horizon_share=0, stray=0),
     PPO: dict(recurrent=False),
-    TD3: dict(hindsight=0),
-    DQN: dict(hindsight=0),
+    TD3: dict(hindsight=0, n_step_if_steady=False, warmup_episodes=0, annealing=0)
+    | dict(damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0),
+    DQN: dict(hindsight=0, annealing=0, weight_decay=0),
     OptionCritic: dict(diversity=0),
     MBPO: dict(terminal_caution=1, corrected=False, start_blend=0),
     PADDPG: dict(dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1),
