@@ -79,7 +79,7 @@ BOARD = replace(SWITCH_SPEC, images=(Image((2, 10, 10), "bool", 1),))
 
 
 @pytest.mark.parametrize(
-    ("dqn", "spec", "annealing", "weight_decay"),
+    ("dqn", "spec", "annealing", "critic_decay"),
     [
         (qs.DQN(), BOARD, 0.5, 0.1),
         (qs.DQN(learning_rate=1e-3), BOARD, 0, 0.1),
@@ -88,15 +88,15 @@ BOARD = replace(SWITCH_SPEC, images=(Image((2, 10, 10), "bool", 1),))
         (qs.DQN(**qs.DQN.recipes["paper"]), BOARD, 0, 0),
     ],
 )
-def test_only_the_defaults_for_a_board_anneal_and_decay(dqn, spec, annealing, weight_decay):
+def test_only_the_defaults_for_a_board_anneal_and_decay(dqn, spec, annealing, critic_decay):
     resolved = dqn.resolve(spec)
-    assert (resolved.annealing, resolved.weight_decay) == (annealing, weight_decay)
+    assert (resolved.annealing, resolved.critic_decay) == (annealing, critic_decay)
 
 
 @pytest.mark.parametrize(("updates", "share"), [(10_000, 1), (40_000, 0.5)])
 def test_the_weights_decay_and_ever_less_as_the_rate_anneals(updates, share):
-    def weights(weight_decay):
-        dqn, state = started(replace(PLAIN, learning_rate=0.01, annealing=0.5, weight_decay=weight_decay), SWITCH_SPEC)
+    def weights(critic_decay):
+        dqn, state = started(replace(PLAIN, learning_rate=0.01, annealing=0.5, critic_decay=critic_decay), SWITCH_SPEC)
         state = eqx.tree_at(lambda state: state.learner.optimiser.count, state, jnp.int32(updates - 1))
         after, _ = jax.jit(dqn.update)(dqn.observe(state, steps([1, 2], spec=SWITCH_SPEC)), KEY)
         return [part.policy.q.advantage.layers[0].weight for part in (state, after)]

@@ -113,3 +113,11 @@ def test_the_defaults_of_a_large_task_learn_and_go_on_once_loaded(cls, tmp_path)
     agent = qs.load(tmp_path / "agent.safetensors", Reach).learn(250)
     assert agent.algorithm.hidden == (128, 128)
     assert qs.evaluate(agent, Reach).mean > -0.2  # doing nothing gets -0.64
+
+
+def test_a_setting_saved_at_its_usual_value_is_not_left_to_the_task_again(tmp_path):
+    saved = qs.Agent(Reach, qs.TD3(n_step=1, tau=0.04, warmup=200, replay_size=99))
+    saved.save(tmp_path / "agent")
+    loaded = qs.load(tmp_path / "agent", Reach, algorithm=qs.TD3)
+    assert loaded.algorithm == saved.algorithm
+    loaded.save(tmp_path / "agent")

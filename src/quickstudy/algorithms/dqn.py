@@ -38,7 +38,7 @@ class DQN:
     annealing: Annotated[
         s.Share, doc(f"After {STEADY_UPDATES:,} updates, it falls with this power of their count. 0 if you set it.")
     ] = BY_TASK
-    weight_decay: Annotated[s.NonNegative, doc("AdamW's, which keeps the network from learning by heart.")] = BY_TASK
+    critic_decay: Annotated[s.NonNegative, doc("AdamW's decay of the weights, against learning by heart.")] = BY_TASK
     batch_size: s.BatchSize = BY_TASK
     updates_per_step: s.UpdatesPerStep = BY_TASK
     train_every: s.TrainEvery = 8
@@ -120,7 +120,7 @@ class DQN:
             return jnp.mean(weights * losses), (errors, value)
 
         (mean_loss, (errors, value)), gradient = jax.value_and_grad(loss, has_aux=True)(policy.q)
-        q, optimiser = learner.optimiser.step(policy.q, gradient, self.weight_decay or None)
+        q, optimiser = learner.optimiser.step(policy.q, gradient, self.critic_decay or None)
         due = optimiser.count % self.target_every == 0
         target = jax.lax.cond(due, lambda: maths.polyak(learner.target, q, self.tau), lambda: learner.target)
         if policy.average:

@@ -15,6 +15,7 @@ from quickstudy.core import Algorithm, Spec
 from quickstudy.errors import Error
 from quickstudy.saved.header import SavedAlgorithm
 from quickstudy.saved.migrations import upgraded_settings
+from quickstudy.settings import is_unset
 
 
 class AbsentCode(NamedTuple):
@@ -106,7 +107,8 @@ def _revived(saved: SavedAlgorithm, given: Any) -> Algorithm:
     if strays := upgraded.keys() - {field.name for field in dataclasses.fields(given)}:
         raise Error(f"This agent was saved with a setting {min(strays)!r}, which {saved.class_name} does not have.")
     # JSON loses types, such as a tuple's, an Enum's or a key's. A value that is given as it was saved keeps them.
-    differing = {name: value for name, value in upgraded.items() if not _saved_as(getattr(given, name), value)}
-    settings = {name: choosing.as_tuples(value) for name, value in differing.items()}
+    own = {name: value for name in upgraded if not is_unset(value := getattr(given, name))}
+    kept = {name for name, value in own.items() if _saved_as(value, upgraded[name])}
+    settings = {name: choosing.as_tuples(value) for name, value in upgraded.items() if name not in kept}
     # Not through `build`, which would import a function that the file names.
     return dataclasses.replace(given, **settings | absent)
