@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from toys import KEY, LEVER_SPEC, started, steps
+from toys import ALGORITHMS, KEY, LEVER_SPEC, Drift, actions_for, started, steps
 
 import quickstudy as qs
 from quickstudy.settings import settings
@@ -96,6 +96,20 @@ def test_defaults_of_ones_own_need_not_name_what_follows_the_task_only_in_ours(p
     agent.save(tmp_path / "agent")
     loaded = qs.load(tmp_path / "agent", algorithm=Mine).algorithm
     assert (loaded.gamma, loaded.n_step) == (0.99, agent.algorithm.n_step) and type(loaded.n_step) is int
+
+
+@pytest.mark.parametrize("name", ["sac", "dqn"])
+@pytest.mark.parametrize("own_resolve", [False, True])
+def test_a_loaded_subclass_can_be_saved_again(name, own_resolve, tmp_path):
+    class Mine(type(ALGORITHMS[name])):
+        def resolve(self, spec):
+            resolved = super().resolve(spec)
+            return replace(resolved, gamma=self.gamma) if own_resolve else resolved
+
+    task, path = Drift(actions_for(name)), tmp_path / "agent"
+    qs.Agent(task, Mine(hidden=(4,))).save(path)
+    qs.load(path, task, algorithm=Mine).save(path)
+    assert qs.load(path, task, algorithm=Mine).algorithm.gamma == Mine.gamma
 
 
 class Hopeful:

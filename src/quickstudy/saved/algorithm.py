@@ -15,7 +15,7 @@ from quickstudy.core import Algorithm, Spec
 from quickstudy.errors import Error
 from quickstudy.saved.header import SavedAlgorithm
 from quickstudy.saved.migrations import upgraded_settings
-from quickstudy.settings import is_unset
+from quickstudy.settings import as_set, is_unset
 
 
 class AbsentCode(NamedTuple):
@@ -51,10 +51,10 @@ def describe(algorithm: Algorithm) -> SavedAlgorithm:
 
 
 def _plain(value: object) -> object:
-    """With Python's numbers for NumPy's."""
+    """With Python's numbers for NumPy's, and for a usual default that no `resolve` has replaced."""
     if type(value) in (tuple, list):
         return type(value)(map(_plain, value))  # type: ignore[call-arg, call-overload]
-    return value.item() if isinstance(value, np.number | np.bool_) else value
+    return value.item() if isinstance(value, np.number | np.bool_) else as_set(value)
 
 
 def _is_json(value: object) -> bool:
