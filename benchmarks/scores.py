@@ -91,7 +91,6 @@ LARGE_PIECES = {
     ("dm_control/cheetah-run-v0", 50_000): WITHOUT_FALLS,
     ("dm_control/walker-walk-v0", 50_000): WITHOUT_FALLS,
 }
-TD3_TABLES = {"defaults": {}, "small": qs.TD3.defaults["vector"] | dict(critic_decay=0)}
 
 # name: (seeds, {label: function of the seed})
 PARTS = {
@@ -104,8 +103,7 @@ PARTS = {
         name: partial(after, f"{name}-v5", 20_000, algorithm=qs.MBPO(), every=5_000) for name in ROBOTS[:4]
     }),
     "mujoco-td3": (3, {
-        f"{name}: {label}": partial(after, f"{name}-v5", 30_000, algorithm=qs.TD3(**settings), every=10_000)
-        for name in ROBOTS[:4] for label, settings in TD3_TABLES.items()
+        name: partial(after, f"{name}-v5", 30_000, algorithm=qs.TD3(), every=10_000) for name in ROBOTS[:4]
     }),
     "control-suite": (3, {
         name: partial(after, f"dm_control/{name}-v0", 50_000, every=25_000) for name in CONTROL_SUITE
