@@ -25,6 +25,11 @@ class Died(Exception):
     """Says how the process ended."""
 
 
+def allowed_cores() -> int:
+    """The logical ones that this process and its workers may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def start() -> None:
     """In the worker."""
     serve, handle, sys.argv = sys.argv[1], int(sys.argv[2]), sys.argv[:1]

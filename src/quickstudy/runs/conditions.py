@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from quickstudy.processes import allowed_cores
+
 COMPILING = "/jax/core/compile/backend_compile_duration"  # which is brief where the cache has the program
 
 
 def cores() -> int:
     """That JAX may use. A study holds each of its runs to one."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    held = os.environ.get("PJRT_NPROC", "")
+    allowed, held = allowed_cores(), os.environ.get("PJRT_NPROC", "")
     return min(int(held), allowed) if held.isdecimal() else allowed
 
 

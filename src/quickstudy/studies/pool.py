@@ -14,6 +14,7 @@ import psutil
 
 from quickstudy import interrupts
 from quickstudy.errors import Error
+from quickstudy.processes import allowed_cores
 from quickstudy.runs.config import Layer
 from quickstudy.runs.folder import Folder
 from quickstudy.studies.manifest import FAILURE, FINISHED, mark
@@ -57,7 +58,7 @@ class Place(Protocol):
 
 def cores() -> int:
     """Physical ones, of those that this process may use."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = allowed_cores()
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
