@@ -144,7 +144,10 @@ class Agent:
         *,
         action_mask: object = None,
     ) -> tuple[Any, np.ndarray | None]:
-        """The action for one raw observation or for a batch, and the state to pass in next time."""
+        """The action for one raw observation or for a batch, and the state to pass in next time.
+
+        With `deterministic=False` it explores as in training: with the policy's noise, and any random actions.
+        """
         return self.session.predictor.predict(observation, state, episode_start, deterministic, action_mask)
 
     def values(self, observation: object, action: object = None, *, state: ArrayLike | None = None) -> Any:
