@@ -120,7 +120,7 @@ class DQN:
             return jnp.mean(weights * losses), (errors, value)
 
         (mean_loss, (errors, value)), gradient = jax.value_and_grad(loss, has_aux=True)(policy.q)
-        q, optimiser = learner.optimiser.step(policy.q, gradient, self.critic_decay or None)
+        q, optimiser = learner.optimiser.step(policy.q, gradient, self.critic_decay)
         due = optimiser.count % self.target_every == 0
         target = jax.lax.cond(due, lambda: maths.polyak(learner.target, q, self.tau), lambda: learner.target)
         if policy.average:

@@ -16,19 +16,16 @@ from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
-from quickstudy.algorithms import targets
+from quickstudy.algorithms import actor_critic, targets
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import default_decay, filled, require
 from quickstudy.algorithms.tables import tables
 from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
-from quickstudy.settings import BY_TASK, STEADY_UPDATES, doc, settings
+from quickstudy.settings import BY_TASK, doc, settings
 
-BENT_BY: dict[str, dict[str, object]] = {
+BENT_BY: dict[str, dict[str, object]] = actor_critic.BENT_BY | {
     "gamma": dict(horizon_share=0.0),
-    "learning_rate": dict(annealing=0),
-    "critic_learning_rate": dict(annealing=0),
     "critic_decay": dict(spared_decay=0.0),
-    "warmup": dict(warmup_episodes=0),
     "n_step": dict(n_step_if_steady=False, n_step_if_terminal=False, sparse_targets=False),
     "pessimism": dict(hope=0, optimism=0, sparse_targets=False),
     "entropy_per_action": dict(target_entropy=None),
@@ -218,25 +215,16 @@ class SAC:
         return Plan((phase,), self.train_every, self.warmup, warmup_episodes=self.warmup_episodes, off_policy=True)
 
     def init(self, spec: Spec, key: Array) -> State:
-        keys = jax.random.split(key, 4)
-        actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
-        actor = nets.Network(actor_body, self.hidden, 2 * spec.action_size, keys[2])
-        critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        predicted = spec.features + 1 if self.prediction_weight else 0
-        critics = nets.Critics(
-            critic_body, critic_hidden, spec.action_size, keys[3],
-            action_gain=self.action_gain or 1, predicted=predicted, layer_norm=self.layer_norm,
-        )  # fmt: skip
+        actor, critics = actor_critic.networks(self, spec, key, 2 * spec.action_size)
+        actor_optimiser, critic_optimiser = actor_critic.optimisers(self, actor, critics)
         log_temperature = jnp.float32(math.log(self.temperature))
-        critic_rate = self.critic_learning_rate or self.learning_rate
         temperature_rate = self.learning_rate if (own := self.temperature_learning_rate) is None else own
-        adam = partial(nets.Adam.of, annealing=self.annealing)
         learner = Learner(
             critics=critics,
             target_critics=critics,
             log_temperature=log_temperature,
-            actor_optimiser=adam(actor, self.learning_rate, steady_steps=STEADY_UPDATES / self.delay),
-            critic_optimiser=adam(critics, critic_rate, steady_steps=STEADY_UPDATES),
+            actor_optimiser=actor_optimiser,
+            critic_optimiser=critic_optimiser,
             temperature_optimiser=nets.Adam.of(log_temperature, temperature_rate),
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)

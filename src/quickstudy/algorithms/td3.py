@@ -11,23 +11,17 @@ On larger tasks the critics also predict the step, and r sums a few rewards wher
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
-from quickstudy.algorithms import td3_bc
+from quickstudy.algorithms import actor_critic, td3_bc
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import SPARED_FEATURES, default_decay, filled, require
 from quickstudy.algorithms.tables import tables
 from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, Spec, State, Steps
-from quickstudy.settings import BY_TASK, STEADY_UPDATES, doc, settings
+from quickstudy.settings import BY_TASK, doc, settings
 
-BENT_BY: dict[str, dict[str, object]] = {
-    "learning_rate": dict(annealing=0),
-    "critic_learning_rate": dict(annealing=0),
-    "warmup": dict(warmup_episodes=0),
-    "n_step": dict(n_step_if_steady=False),
-}
+BENT_BY = actor_critic.BENT_BY | {"n_step": dict(n_step_if_steady=False)}
 
 
 def smoothed(action: Array, noise: Array, clip: float) -> Array:
@@ -114,7 +108,7 @@ class TD3:
     def update_critic(self, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
         target = self.critic_target(old, batch, key)
         loss, gradient = jax.value_and_grad(self.critic_loss)(old.critics, batch, target)
-        critics, optimiser = old.critic_optimiser.step(old.critics, gradient, self.critic_decay or None)
+        critics, optimiser = old.critic_optimiser.step(old.critics, gradient, self.critic_decay)
         return old._replace(critics=critics, critic_optimiser=optimiser), {"critic_loss": loss, "q": target.mean()}
 
     def update_actor(self, policy: Policy, old: Learner, batch: memory.Batch) -> tuple[Policy, Learner]:
@@ -163,23 +157,14 @@ class TD3:
         return td3_bc.appraise(metrics)
 
     def init(self, spec: Spec, key: Array) -> State:
-        keys = jax.random.split(key, 4)
-        actor_body, critic_body = (nets.Body(spec, key, self.body, self.conv) for key in keys[:2])
-        actor = nets.Network(actor_body, self.hidden, spec.action_size, keys[2])
-        critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        predicted = spec.features + 1 if self.prediction_weight else 0
-        critics = nets.Critics(
-            critic_body, critic_hidden, spec.action_size, keys[3],
-            action_gain=self.action_gain or 1, predicted=predicted, layer_norm=self.layer_norm,
-        )  # fmt: skip
-        critic_rate = self.critic_learning_rate or self.learning_rate
-        adam = partial(nets.Adam.of, annealing=self.annealing)
+        actor, critics = actor_critic.networks(self, spec, key, spec.action_size)
+        actor_optimiser, critic_optimiser = actor_critic.optimisers(self, actor, critics)
         learner = Learner(
             critics=critics,
             target_critics=critics,
             target_actor=actor,
-            actor_optimiser=adam(actor, self.learning_rate, steady_steps=STEADY_UPDATES / self.delay),
-            critic_optimiser=adam(critics, critic_rate, steady_steps=STEADY_UPDATES),
+            actor_optimiser=actor_optimiser,
+            critic_optimiser=critic_optimiser,
             anchor=td3_bc.Anchor.slack(spec),
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)

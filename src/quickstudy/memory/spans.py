@@ -10,9 +10,9 @@ MOST_CHANGE = 0.25  # of the rewards' variance, that their changes may add up to
 
 def steady_steps(replay: Replay, slots: Array, offset_counts: Array) -> Array:
     """For how many steps the reward stays much the same. Beyond that, a return adds the noise of old actions."""
-    ahead, rewards = replay.ahead[slots], replay.rows.reward
-    following = (slots + ahead) % replay.capacity
-    within = (ahead > 0) & ~replay.rows.terminated[following]
+    following, linked = replay.successors(slots)
+    rewards = replay.rows.reward
+    within = linked & ~replay.rows.terminated[following]
     count = jnp.maximum(within.sum(), 1)
     now, then = rewards[slots] * within, rewards[following] * within
     centred = now - jnp.where(offset_counts, 0, now.sum() / count) * within

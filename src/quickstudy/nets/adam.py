@@ -74,7 +74,7 @@ class Adam(eqx.Module):
         share = (
             jnp.clip(after.count / self.steady_steps, 1, LONGEST_ANNEALING) ** -self.annealing if self.annealing else 1
         )
-        if decay is not None:
+        if isinstance(decay, Array) or decay:  # a plain zero stays out of the program
             direction = jax.tree.map(
                 lambda change, weight: change + share * decay * (weight.ndim > 1) * weight, direction, weights
             )

@@ -106,9 +106,12 @@ def _revived(saved: SavedAlgorithm, given: Any) -> Algorithm:
     upgraded = upgraded_settings(type(given), saved.settings)
     if strays := upgraded.keys() - {field.name for field in dataclasses.fields(given)}:
         raise Error(f"This agent was saved with a setting {min(strays)!r}, which {saved.class_name} does not have.")
-    # JSON loses types, such as a tuple's, an Enum's or a key's. A value that is given as it was saved keeps them.
-    own = {name: value for name in upgraded if not is_unset(value := getattr(given, name))}
-    kept = {name for name, value in own.items() if _saved_as(value, upgraded[name])}
-    settings = {name: choosing.as_tuples(value) for name, value in upgraded.items() if name not in kept}
+    settings = {name: choosing.as_tuples(value) for name, value in upgraded.items() if not _has(given, name, value)}
     # Not through `build`, which would import a function that the file names.
     return dataclasses.replace(given, **settings | absent)
+
+
+def _has(given: object, name: str, saved: object) -> bool:
+    """JSON loses types, such as a tuple's, an Enum's or a key's. A value that is given as it was saved keeps them."""
+    value = getattr(given, name)
+    return not is_unset(value) and _saved_as(value, saved)
