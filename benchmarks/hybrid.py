@@ -13,6 +13,7 @@ GOAL, GOAL_ONLY = qs.Environment("quickstudy/Goal-v0", {"published": True}), qs.
 WITHOUT = dict(
     multi_pass=False, dueling=False, twin=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1
 )
+ABLATED = {f"{name}={off}": qs.PADDPG(**{name: off}) for name, off in WITHOUT.items()}
 
 
 def until(env, algorithm, measure, target, every, budget, episodes, seed):
@@ -32,6 +33,10 @@ def platform(algorithm, budget):
     return partial(until, "quickstudy/Platform-v0", algorithm, "mean", 0.95, 5_000, budget, 100)
 
 
+def goal(algorithm, budget):
+    return scoring(GOAL, algorithm, 0.75, budget, every=15_000)
+
+
 def with_bonuses(measure, algorithm):
     bonuses = {bonus: qs.Curious(algorithm, bonus=bonus) for bonus in ("rnd", "curiosity")}
     return {label: measure(learner) for label, learner in (bonuses | {"no bonus": algorithm}).items()}
@@ -40,8 +45,12 @@ def with_bonuses(measure, algorithm):
 # name: (seeds, {label: function of the seed})
 PARTS = {
     "platform": (5, {"defaults": platform(qs.PADDPG(), 100_000)}),
-    "remedies": (3, {f"{name}={off}": platform(qs.PADDPG(**{name: off}), 50_000) for name, off in WITHOUT.items()}),
-    "goal": (5, {"defaults": scoring(GOAL, qs.PADDPG(), 0.75, 300_000, every=15_000)}),
+    "remedies": (3, {label: platform(learner, 50_000) for label, learner in ABLATED.items()}),
+    "goal": (5, {"defaults": goal(qs.PADDPG(), 300_000)}),
+    "goal-remedies": (
+        3,
+        {label: goal(learner, 150_000) for label, learner in ({"defaults": qs.PADDPG()} | ABLATED).items()},
+    ),
     "soccer": (3, {"defaults": scoring(SOCCER, qs.PADDPG(), 0.9, 1_000_000)}),
     "soccer-textbook": (1, {"textbook": scoring(SOCCER, qs.PADDPG(**qs.PADDPG.recipes["textbook"]), 0.9, 1_000_000)}),
     "team": (
