@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from collections import Counter
@@ -16,6 +17,7 @@ if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not k
 os.environ.setdefault("XLA_FLAGS", " ".join(HASTE))
 os.environ.setdefault("PJRT_NPROC", "1")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+gc.set_threshold(50_000)  # tracing makes millions of objects, and few of them in cycles
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -3,6 +3,8 @@
 Most share their spaces, since each new pair of algorithm and spaces costs seconds of compilation.
 """
 
+import functools
+
 import gymnasium as gym
 import jax
 import numpy as np
@@ -173,6 +175,16 @@ KEY = jax.random.key(0)
 
 def started(algorithm, spec):
     """The resolved algorithm and its first state, for calling its pure functions directly."""
-    algorithm = algorithm.resolve(spec)
-    build = jax.jit(lambda key: algorithm.init(spec, key), compiler_options={"xla_backend_optimization_level": 0})
-    return algorithm, build(KEY)
+    algorithm = algorithm.resolve(spec)  # before the cache, to which a default and the same value set by hand are equal
+    return algorithm, _first_state(algorithm, spec)
+
+
+@functools.cache
+def _first_state(algorithm, spec):
+    return jax.jit(lambda key: algorithm.init(spec, key), compiler_options={"xla_backend_optimization_level": 0})(KEY)
+
+
+@functools.cache
+def jitted(algorithm, method):
+    """Tests with equal settings share it, so it is compiled once."""
+    return jax.jit(getattr(algorithm, method))

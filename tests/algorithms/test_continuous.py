@@ -21,6 +21,7 @@ from toys import (
     Loop,
     Steady,
     Target,
+    jitted,
     make,
     same_tree,
     sight,
@@ -50,9 +51,9 @@ def test_any_number_of_dimensions_with_any_bounds(name):
 
 
 def test_actions_of_several_axes():
-    env = Target(spaces.Box(0, 1, (5, 5)))
-    action, _ = qs.Agent(env, qs.SAC(warmup=300, updates_per_step=2)).learn(2_500).predict(HERE)
-    assert action.shape == (5, 5) and np.mean(env.distance(action) ** 2) < 0.02  # the middle is 0.0625 away
+    env = Target(spaces.Box(0, 1, (2, 3)))
+    action, _ = qs.Agent(env, ALGORITHMS["sac"]).learn(1_000).predict(HERE)
+    assert action.shape == (2, 3) and np.mean(env.distance(action) ** 2) < 0.02  # the middle is 0.0625 away
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
@@ -95,7 +96,7 @@ def test_the_temperature_brings_the_entropy_to_its_target():
 
 def test_sacs_actor_temperature_and_targets_wait_for_the_delay():
     sac, state = started(qs.SAC(delay=3, replay_size=9), LEVER_SPEC)
-    state, update, moved = sac.observe(state, steps([1, 2, 3])), jax.jit(sac.update), []
+    state, update, moved = sac.observe(state, steps([1, 2, 3])), jitted(sac, "update"), []
     for _ in range(6):
         before, (state, _) = state, update(state, KEY)
         parts = [
@@ -140,7 +141,7 @@ def test_spared_decay_is_waived_until_an_episode_has_terminated(terminated):
     def critics(**settings):
         sac, state = started(qs.SAC(replay_size=9, **settings), LEVER_SPEC)
         state = sac.observe(state, steps([1, 2, 3])._replace(terminated=np.array([False, False, terminated])))
-        return np.asarray(jax.jit(sac.update)(state, KEY)[0].learner.critics.heads[0].layers[0].weight)
+        return np.asarray(jitted(sac, "update")(state, KEY)[0].learner.critics.heads[0].layers[0].weight)
 
     spared = critics(critic_decay=30, spared_decay=20)
     assert [spared == approx(critics(critic_decay=decay)) for decay in (10, 30)] == [not terminated, terminated]
@@ -229,7 +230,7 @@ def test_td3_delays_by_updates_and_sizes_its_networks_apart():
     assert [layer.bias.size for layer in state.learner.critics.heads[1].layers] == [7, 6, 1]
     assert (state.learner.actor_optimiser.rate, state.learner.critic_optimiser.rate) == (3e-3, 0.01)
 
-    state, update, moved = td3.observe(state, steps([1, 2, 3])), jax.jit(td3.update), []
+    state, update, moved = td3.observe(state, steps([1, 2, 3])), jitted(td3, "update"), []
     for _ in range(6):
         before, (state, _) = state, update(state, KEY)
         parts = [(s.policy.actor, s.learner.target_actor, s.learner.target_critics) for s in (before, state)]
@@ -242,7 +243,7 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
         qs.TD3(gamma=0.5, target_noise=1e6, target_noise_clip=0.25, batch_size=1, auto_scale=False, replay_size=9),
         LEVER_SPEC,
     )
-    _, metrics = jax.jit(td3.update)(td3.observe(state, steps([3])), KEY)
+    _, metrics = jitted(td3, "update")(td3.observe(state, steps([3])), KEY)
     after = sight([1, 0])
     action = np.tanh(state.learner.target_actor(after))
     targets = [3 + 0.5 * state.learner.target_critics(after, action + shift).min() for shift in (-0.25, 0.25)]
@@ -261,16 +262,16 @@ def test_td3s_target_is_the_lesser_twin_at_a_smoothed_action():
 def test_long_returns_wait_for_a_termination_unless_asked_for_or_rewards_are_rare(settings, ending, first_return):
     sac, state = started(qs.SAC(replay_size=20, gamma=1, **{"sparse_targets": False} | settings), LARGE_SPEC)
     chunk = partial(steps, [1] * 4, spec=LARGE_SPEC, actions=np.zeros((4, 6)), vectors=np.zeros((5, 17)))
-    observe = jax.jit(sac.observe)
+    observe = jitted(sac, "observe")
     state = observe(observe(state, chunk(**{ending: [3]})), chunk())
-    assert jax.jit(sac.replayed)(state.memory, state.policy, KEY).reward.max() == first_return
+    assert jitted(sac, "replayed")(state.memory, state.policy, KEY).reward.max() == first_return
     assert state.memory.ahead[:8].tolist() == [1, 1, 1, 0, 1, 1, 1, 0]  # whoever reads them later finds whole episodes
 
 
 def having_seen(rewards, terminated=(), cls=DENSE_SAC, **settings):
     sac, state = started(cls(replay_size=99, gamma=0.5, **settings), LARGE_SPEC)
     blank = dict(actions=np.zeros((len(rewards), 6)), vectors=np.zeros((len(rewards) + 1, 17)))
-    return sac, jax.jit(sac.observe)(state, steps(rewards, spec=LARGE_SPEC, terminated=terminated, **blank))
+    return sac, jitted(sac, "observe")(state, steps(rewards, spec=LARGE_SPEC, terminated=terminated, **blank))
 
 
 TIME = np.arange(60)
@@ -290,7 +291,7 @@ FROM_THE_START = {"n_step_if_terminal": False, "n_step_if_steady": True}
 )
 def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, terminated, settings, span):
     sac, state = having_seen(rewards, terminated, **settings)
-    assert np.median(jax.jit(sac.replayed)(state.memory, state.policy, KEY).discount) == 0.5**span
+    assert np.median(jitted(sac, "replayed")(state.memory, state.policy, KEY).discount) == 0.5**span
 
 
 @pytest.mark.parametrize(
@@ -305,13 +306,13 @@ def test_a_return_spans_the_steps_over_which_the_reward_is_steady(rewards, termi
 )
 def test_td3s_do_so_without_waiting_for_a_termination(rewards, terminated, settings, span):
     td3, state = having_seen(rewards, terminated, qs.TD3, **settings)
-    assert np.median(jax.jit(td3.replayed)(state.memory, state.policy.scaler, KEY).discount) == 0.5**span
+    assert np.median(jitted(td3, "replayed")(state.memory, state.policy.scaler, KEY).discount) == 0.5**span
 
 
 def test_td3s_critics_learn_to_predict_and_decay():
     def critics_after(**settings):
         td3, state = having_seen(np.sin(TIME), cls=qs.TD3, hidden=(8,), learning_rate=0.01, **settings)
-        return state.learner.critics, jax.jit(td3.update)(state, KEY)[0].learner.critics
+        return state.learner.critics, jitted(td3, "update")(state, KEY)[0].learner.critics
 
     (first, free), (_, decayed) = critics_after(critic_decay=0), critics_after(critic_decay=10)
     assert not same_tree(first.predictors, free.predictors) and first.action_gain == 3
@@ -334,7 +335,7 @@ def test_after_a_termination_the_actor_values_by_the_greater_twin(terminated, op
 
 def test_optimism_changes_the_actors_step_and_not_the_critics():
     runs = [having_seen(np.sin(TIME), [59], optimism=optimism, delay=1) for optimism in (0, 1)]
-    wary, bold = (jax.jit(sac.update)(state, KEY)[0] for sac, state in runs)
+    wary, bold = (jitted(sac, "update")(state, KEY)[0] for sac, state in runs)
     assert all(jax.tree.leaves(jax.tree.map(np.allclose, wary.learner.critics, bold.learner.critics)))
     assert not all(jax.tree.leaves(jax.tree.map(np.allclose, wary.policy.actor, bold.policy.actor)))
 
@@ -407,7 +408,7 @@ def test_sacs_update_values_the_next_state_by_the_lesser_target_twin_and_the_ent
     targets = state.learner.target_critics
     targets = eqx.tree_at(lambda twins: twins.heads, targets, tuple(map(constant, targets.heads, ([6], [4]))))
     state = sac.observe(state._replace(learner=state.learner._replace(target_critics=targets)), steps([3]))
-    _, metrics = jax.jit(sac.update)(state, KEY)
+    _, metrics = jitted(sac, "update")(state, KEY)
     assert metrics["q"] == approx(3 + 0.5 * (4 + 0.25 * metrics["entropy"]))
 
 
