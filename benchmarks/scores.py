@@ -3,6 +3,7 @@
 import tempfile
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 
 import quickstudy as qs
@@ -49,6 +50,25 @@ def after(env, steps, seed, algorithm=None, every=20_000):
     evaluations, seconds = zip(*scored(qs.Agent(env, algorithm, seed=seed), env, every, steps, 10), strict=True)
     curve = [round(evaluation.mean) for evaluation in evaluations]
     return {"score": curve[-1], "seconds": seconds[-1], "curve": curve}
+
+
+class Fined(gym.Wrapper):
+    """The double pendulum with a plant's reward: each step earns less by `charge`, and a fall costs 100."""
+
+    def __init__(self, charge):
+        super().__init__(gym.make("InvertedDoublePendulum-v5"))
+        self.charge = charge
+
+    def step(self, action):
+        observation, reward, fell, *rest = self.env.step(action)
+        return observation, -100.0 if fell else reward - self.charge, fell, *rest
+
+
+def falls(charge, seed, steps=4_000):
+    """In training, once as many steps have gone before."""
+    agent, ended = qs.Agent(partial(Fined, charge), qs.SAC(), seed=seed).learn(steps), []
+    agent.learn(steps, lambda at: ended.append(at.episode_length) if at.episode_ended else None)
+    return {"falls": sum(length < 1_000 for length in ended)}
 
 
 def changed(settings):
@@ -111,6 +131,7 @@ PARTS = {
     "sparse": (3, {
         "MountainCarContinuous": partial(until_solved, "MountainCarContinuous-v0", qs.SAC(), 90, 1_000, 20_000)
     }),
+    "falls": (3, {f"charge={charge}": partial(falls, charge) for charge in (9, 9.3, 10)}),
     "switches": (5, {changed(settings): raced("cartpole", qs.DQN(**settings)) for settings in SWITCHES}),
     "small-pieces": (5, {
         f"{task}: {changed(settings)}": raced(task, qs.SAC(**settings))

@@ -349,9 +349,16 @@ def test_optimism_is_a_default_only_where_the_twins_are_left_to_us(settings, opt
 
 @pytest.mark.parametrize(
     ("rewards", "terminated", "share"),
-    [(np.sin(TIME) - 0.1, [59], 0.3), (np.sin(TIME) + 0.1, [59], 0), (np.sin(TIME) - 0.1, (), 0)],
+    [
+        (np.where(TIME % 3, -1, 1) * (2 + np.sin(TIME)), [59], 0.3),
+        (np.where(TIME % 3, -1, 1) * (2 + np.sin(TIME)), (), 0),
+        (np.sin(TIME) + 0.1, [59], 0),
+        (np.sin(TIME) - 1.1, [59], 0),  # a plant with only costs
+        (np.where(TIME == 59, -100, 1 + np.sin(TIME) / 9), [59], 0),  # one that is paid to run, and fined for a trip
+        (np.where(TIME == 59, -100, np.where(TIME % 3, 1, -1)), [59], 0),  # even if some of its steps cost
+    ],
 )
-def test_actions_stray_where_episodes_end_and_going_on_costs(rewards, terminated, share):
+def test_actions_stray_where_episodes_end_and_steps_gain_but_lose_more(rewards, terminated, share):
     (plain, _), (sac, state) = (having_seen(rewards, terminated, stray=stray) for stray in (0, 0.3))
     seen = Observation(np.zeros((2_000, 17), "float32"))
     for explore in (False, True):

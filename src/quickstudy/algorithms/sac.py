@@ -83,7 +83,7 @@ class SAC:
         s.Share, doc("After a termination, moves the actor's value to the greater twin. 0 if you set `pessimism`.")
     ] = BY_TASK
     stray: Annotated[
-        s.Share, doc("The chance of a random action, once an episode has terminated, unless rewards sum above zero.")
+        s.Share, doc("The chance of a random action, while episodes terminate and steps gain, but lose more.")
     ] = BY_TASK
     novelty: Annotated[
         s.NonNegative | None, doc("A step's bonus for new states, until rare rewards are found. None: 3, or 0.")

@@ -59,11 +59,14 @@ def with_bonus(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
 
 
 def with_strays(sac: SAC, policy: Policy, action: Array, key: Array) -> Array:
-    """Where going on costs, a good ending may lie beyond the policy's narrow noise. Where it pays, they only topple."""
+    """Where steps lose more than they gain, a good ending may lie beyond the policy's narrow noise.
+
+    Where they only pay or only cost, the task is often to hold a plant, which random actions would keep tripping.
+    """
     if not sac.stray:
         return action
     rewards = policy.scaler.rewards
-    chance = sac.stray * (rewards.terminates & (rewards.tally.total <= 0))
+    chance = sac.stray * (rewards.terminates & rewards.tally.losing)
     luck = jax.random.uniform(jax.random.fold_in(key, 1), (len(action), 1 + action.shape[1]))
     return jnp.where(luck[:, :1] < chance, 2 * luck[:, 1:] - 1, action)
 

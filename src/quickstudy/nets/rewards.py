@@ -89,9 +89,11 @@ class Tally(eqx.Module):
         return jnp.maximum(self.highest, -self.lowest)
 
     @property
-    def total(self) -> Array:
+    def losing(self) -> Array:
+        """Whether the rewards sum to a loss, even without the sizes that only ever pay or cost, such as a fine's."""
         count, differences = self.sums[:2]
-        return jnp.sum(count * self.origins + differences * UNITS)
+        totals, two_sided = count * self.origins + differences * UNITS, (self.highest > 0) & (self.lowest < 0)
+        return (totals.sum() < 0) & (totals.sum(where=two_sided) < 0)
 
     def reach(self) -> list[Array]:
         """The size that the frequent rewards reach, if there are any yet, and the size of the smallest."""
