@@ -38,6 +38,9 @@ BY_SIGHT = BY_TASK  # its released name
 Tables = dict[str, dict[str, object]]
 
 Gamma = Annotated[Share, doc("Discount per step.")]
+HorizonShare = Annotated[
+    Share | None, doc("Lowers `gamma` to look ahead by this share of a time limit. None: 0.2; 0 if you set that.")
+]
 Hidden = Annotated[Widths, doc("Widths of the hidden layers.")]
 CriticHidden = Annotated[Widths | None, doc("The critics' widths, if they differ from `hidden`.")]
 LearningRate = Annotated[Positive, SCHEDULED, doc("Adam's step size. May be a schedule.")]

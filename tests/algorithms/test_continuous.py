@@ -112,6 +112,18 @@ def test_pessimism_goes_from_the_twins_mean_to_the_lesser(pessimism, value):
     assert qs.SAC(pessimism=pessimism).min_q(np.array([[6.0], [2.0]])) == approx([value])
 
 
+def test_td3_predicts_with_the_moving_average_of_its_actors_and_explores_with_the_latest():
+    td3, (policy, _, _) = started(qs.TD3(hidden=(4,), exploration_noise=0, replay_size=9), LEVER_SPEC)
+    ones, blank = (jax.tree.map(fill, policy.actor) for fill in (np.ones_like, np.zeros_like))
+    policy = policy.settled(ones).moved(blank, 1_000, span=4).moved(blank, 1_001, span=4)
+    assert {float(weight) for weights in jax.tree.leaves(policy.average) for weight in weights.ravel()} == {0.75**2}
+    seen = Observation(HERE[None])
+    assert [bool(td3.act(policy, None, seen, KEY, explore=explore)[0].any()) for explore in (False, True)] == [
+        True,
+        False,
+    ]
+
+
 def test_sac_predicts_with_its_averaged_actor_and_explores_with_the_latest():
     sac, (policy, *_) = started(qs.SAC(auto_scale=False, replay_size=9), LEVER_SPEC)
     blank = policy._replace(average=jax.tree.map(np.zeros_like, policy.actor))

@@ -1,4 +1,4 @@
-"""SAC looks ahead by a share of the time limit that its steps show."""
+"""SAC and TD3 look ahead by a share of the time limit that their steps show."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,10 +7,10 @@ import jax
 import numpy as np
 import pytest
 from pytest import approx
-from toys import HERE, KEY, LEVER_SPEC, Toy, push, started, steps
+from toys import HERE, KEY, LEVER_SPEC, Toy, jitted, push, started, steps
 
 import quickstudy as qs
-from quickstudy.algorithms import targets
+from quickstudy.algorithms import horizon
 from quickstudy.nets import TimeLimit
 
 pytestmark = pytest.mark.usefixtures("optimised")
@@ -52,7 +52,7 @@ def test_prefilled_steps_do_not_hide_the_time_limit_from_several_copies():
 
 def shown(sac, rewards, limit):
     sac, state = started(replace(sac, replay_size=600), LEVER_SPEC)
-    return sac, jax.jit(sac.observe)(state, steps(rewards, truncated=TIME[limit - 1 :: limit]))
+    return sac, jitted(sac, "observe")(state, steps(rewards, truncated=TIME[limit - 1 :: limit]))
 
 
 @pytest.mark.parametrize(
@@ -64,25 +64,29 @@ def shown(sac, rewards, limit):
         (qs.SAC(), TIME % 100 == 99, 100, 0.99),  # a batch, whose yield is paid at its end
         (qs.SAC(gamma=0.99), DENSE, 50, 0.99),
         (qs.SAC(gamma=0.9, horizon_share=0.5), DENSE, 200, 0.9),
+        (qs.TD3(), DENSE, 200, 0.975),
+        (qs.TD3(), TIME % 100 == 99, 100, 0.99),
+        (qs.TD3(gamma=0.99), DENSE, 50, 0.99),
     ],
 )
 def test_gamma_falls_for_short_episodes_unless_rewards_are_rare_or_it_was_set(sac, rewards, limit, gamma):
     sac, state = shown(sac, rewards, limit)
-    assert targets.gamma(sac, state.policy) == approx(gamma)
+    assert horizon.gamma(sac, state.policy) == approx(gamma)
 
 
 @pytest.mark.parametrize("n_step", [1, 3])
 def test_a_batch_is_as_if_it_had_been_read_with_the_lower_gamma(n_step):
     sac, state = shown(qs.SAC(n_step=n_step), 2 + np.sin(TIME / 30), 50)
     slots = state.memory.draw(KEY, 64)
-    lowered = targets.with_horizon(sac, state.policy, state.memory.read(slots, 0.99, n_step))
+    _, lowered = horizon.shortened(sac, state.policy, state.memory.read(slots, 0.99, n_step))
     exact = state.memory.read(slots, 0.95, n_step)
     assert np.asarray(lowered.discount) == approx(np.asarray(exact.discount), rel=1e-4)
     assert np.asarray(lowered.reward) == approx(np.asarray(exact.reward), rel=2e-3)
 
 
 def test_recipes_and_learners_with_a_bonus_keep_their_gamma():
-    keeping = [cls(**recipe) for cls in (qs.SAC, qs.MBPO) for recipe in cls.recipes.values()] + [qs.Curious(qs.SAC())]
+    keeping = [cls(**recipe) for cls in (qs.SAC, qs.MBPO, qs.TD3) for recipe in cls.recipes.values()]
+    keeping += [qs.Curious(qs.SAC()), qs.Curious(qs.TD3())]
     assert {algorithm.resolve(LEVER_SPEC).horizon_share for algorithm in keeping} == {0} and qs.SAC().gamma == 0.99
 
 
@@ -98,10 +102,24 @@ class Paid(Toy):
         return HERE, 1_000 + 5 * push(action), False, self.time == 5
 
 
-def test_values_and_metrics_follow_it_until_a_gamma_is_set():
-    agent = qs.Agent(Paid, qs.SAC(hidden=(16,), replay_size=500)).learn(500)
+@pytest.mark.parametrize("cls", [qs.SAC, qs.TD3])
+def test_values_and_metrics_follow_it_until_a_gamma_is_set(cls):
+    agent = qs.Agent(Paid, cls(hidden=(16,), replay_size=500)).learn(500)
     assert agent.metrics["gamma"] == approx(0.95) and agent.values(HERE) == approx(20_000, rel=0.01)
     agent.algorithm = replace(agent.algorithm, gamma=0.995)
     assert agent.values(HERE) == approx(200_000, rel=0.01) and agent.algorithm.horizon_share == 0
-    agent.algorithm = qs.SAC(hidden=(16,), replay_size=500, gamma=0.999, horizon_share=0.2)
+    agent.algorithm = cls(hidden=(16,), replay_size=500, gamma=0.999, horizon_share=0.2)
     assert agent.values(HERE) == approx(20_000, rel=0.01)
+
+
+def test_a_subclass_with_its_own_update_is_valued_by_the_gamma_that_it_used_and_acts_on_what_it_learned():
+    class Own(qs.TD3):
+        def update(self, state, key):
+            policy, learner, replay = state
+            batch = replay.sample(key, 8, self.gamma).scaled(policy.scaler)
+            learner, metrics = self.update_critic(learner, batch, key)
+            actor = jax.tree.map(lambda weights: weights * 0, policy.actor)
+            return state._replace(policy=policy._replace(actor=actor), learner=learner), metrics
+
+    agent = qs.Agent(Paid, Own(hidden=(4,), warmup=100, replay_size=500)).learn(110)
+    assert agent.values(HERE) == approx(100_000, rel=0.01) and push(agent.predict(HERE)[0]) == approx(0, abs=1e-6)

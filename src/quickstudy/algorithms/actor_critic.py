@@ -11,8 +11,9 @@ from quickstudy.settings import STEADY_UPDATES
 
 ActorCritic: TypeAlias = Any  # SAC or TD3, whose modules import this one
 
-# A rate that the user gives is not annealed, nor such a warm-up lengthened.
+# A discount that the user gives is not lowered, nor such a rate annealed, nor such a warm-up lengthened.
 BENT_BY: dict[str, dict[str, object]] = {
+    "gamma": dict(horizon_share=0.0),
     "learning_rate": dict(annealing=0),
     "critic_learning_rate": dict(annealing=0),
     "warmup": dict(warmup_episodes=0),

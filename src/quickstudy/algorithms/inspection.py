@@ -5,7 +5,7 @@ Both are pure functions of the policy and the learner, and take raw observations
 
 from __future__ import annotations
 
-from quickstudy.algorithms import targets
+from quickstudy.algorithms import horizon
 from quickstudy.algorithms.curious import Curious
 from quickstudy.algorithms.dqn import DQN
 from quickstudy.algorithms.mbpo import MBPO
@@ -39,9 +39,11 @@ def values(
         action, _ = algorithm.act(state.policy, None, observation, jax.random.key(0), explore=False)
     scaler: nets.Scaler = state.policy.scaler
     scaled = _scaled_values(algorithm, state, scaler.observation(observation), action)
-    if not isinstance(algorithm, SAC):
+    if not isinstance(algorithm, SAC | TD3):
         return scaler.raw_value(scaled)
-    gamma = targets.gamma(algorithm, state.policy)
+    gamma = horizon.learned_gamma(algorithm, state.policy)
+    if isinstance(algorithm, TD3):
+        return scaler.raw_value(scaled, gamma)
     offset = algorithm.reward_offset / (1 - gamma) if algorithm.gamma < 1 else 0
     return scaler.raw_value(scaled, gamma) / algorithm.reward_scale - offset
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from quickstudy.algorithms import sac, targets
+from quickstudy.algorithms import horizon, sac, targets
 from quickstudy.algorithms.parts import jax, jnp, memory, nets
 from quickstudy.algorithms.recurrent import Policy, Recurrent
 from quickstudy.algorithms.sizing import default_replay_size
@@ -34,7 +34,7 @@ class RecurrentSAC(Recurrent[sac.SAC]):
         window_key, key = jax.random.split(key)
         slots, linked = memory.windows_from(replay, WINDOW, WINDOWS, copies, window_key)
         raw = replay.read(slots.ravel(), self.plain.gamma, cost=policy.penalty if policy.limits else None)
-        batch = targets.with_horizon(self.plain, policy, raw.scaled(policy.scaler))
+        _, batch = horizon.shortened(self.plain, policy, raw.scaled(policy.scaler))
         target, _ = targets.with_hope(self.plain, policy).critic_target(policy, learner, batch, key)
 
         def loss(recurrence: nets.Recurrence) -> tuple[Array, Observation]:

@@ -16,7 +16,7 @@ from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
-from quickstudy.algorithms import actor_critic, targets
+from quickstudy.algorithms import actor_critic, horizon, targets
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import default_decay, filled, require
 from quickstudy.algorithms.tables import tables
@@ -24,7 +24,6 @@ from quickstudy.core import Array, Decision, Metrics, Observation, Phase, Plan, 
 from quickstudy.settings import BY_TASK, doc, settings
 
 BENT_BY: dict[str, dict[str, object]] = actor_critic.BENT_BY | {
-    "gamma": dict(horizon_share=0.0),
     "critic_decay": dict(spared_decay=0.0),
     "n_step": dict(n_step_if_steady=False, n_step_if_terminal=False, sparse_targets=False),
     "pessimism": dict(hope=0, optimism=0, sparse_targets=False),
@@ -42,9 +41,7 @@ class SAC:
     """Soft Actor-Critic, for continuous actions."""
 
     gamma: s.Gamma = s.Usual(0.99)
-    horizon_share: Annotated[
-        s.Share | None, doc("Lowers `gamma` to look ahead by this share of a time limit. None: 0.2; 0 if you set that.")
-    ] = None
+    horizon_share: s.HorizonShare = None
     hidden: s.Hidden = BY_TASK
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
@@ -142,13 +139,14 @@ class SAC:
     ) -> tuple[Policy, Learner, Metrics]:
         """One for the critics and, once in `delay` of them, for the rest."""
         now, (critic_key, actor_key) = targets.with_hope(self, policy), jax.random.split(key)
-        batch = targets.with_bonus(self, policy, targets.with_horizon(self, policy, batch.scaled(policy.scaler)))
+        policy, batch = horizon.shortened(self, policy, batch.scaled(policy.scaler))
+        batch = targets.with_bonus(self, policy, batch)
         learner, metrics = now.update_critic(policy, old, batch, critic_key)
         bold = targets.with_optimism(now, policy)
         actor_step = partial(bold.update_actor, policy, learner, batch.observation, actor_key)
         due = learner.critic_optimiser.count % self.delay == 0
         policy, learner = actor_step() if self.delay == 1 else jax.lax.cond(due, actor_step, lambda: (policy, learner))
-        metrics |= {"gamma": targets.gamma(self, policy)} if self.horizon_share else {}
+        metrics |= horizon.metrics(self, policy)
         return policy, learner, metrics | (policy.limits.metrics() if policy.limits else {})
 
     def update_critic(self, policy: Policy, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
@@ -203,7 +201,7 @@ class SAC:
         usual: dict[str, object] = dict(novelty=3.0 * free, sparse_targets=free)
         usual |= {} if free else dict(optimism=0, stray=0.0)
         usual |= dict(n_step_if_steady=self.n_step_if_terminal is None, n_step_if_terminal=True)
-        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, horizon_share=0.2)
+        usual |= dict(critic_decay=default_decay(spec), spared_decay=0.025, horizon_share=horizon.SHARE)
         sized = filled(self, spec, **usual)
         if sized.target_entropy is not None:
             return sized

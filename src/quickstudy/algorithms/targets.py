@@ -1,9 +1,8 @@
-"""How SAC follows what the task has shown: the horizon, a return's span, pessimism, decay and the search."""
+"""How SAC follows what the task has shown: a return's span, pessimism, decay and the search."""
 
 from __future__ import annotations
 
 import copy
-import math
 from typing import Any, TypeAlias
 
 from quickstudy.algorithms.parts import jax, jnp, memory
@@ -12,28 +11,6 @@ from quickstudy.core import Array
 SAC: TypeAlias = Any  # both are in sac.py, which imports this module
 Policy: TypeAlias = Any
 SPARSE_N_STEP = 4
-SHORTEST_HORIZON = 20  # steps
-
-
-def gamma(sac: SAC, policy: Policy) -> Array:
-    """Values beyond an episode's end only add errors. A rare reward, though, may lie a whole episode away."""
-    if not (sac.horizon_share and sac.gamma < 1):
-        return sac.gamma
-    horizon = jnp.maximum(sac.horizon_share * policy.time_limit.steps, SHORTEST_HORIZON)
-    return jnp.where(policy.sparsity.sparse, sac.gamma, jnp.minimum(sac.gamma, 1 - 1 / horizon))
-
-
-def with_horizon(sac: SAC, policy: Policy, batch: memory.Batch) -> memory.Batch:
-    """A scaled batch that was read with `sac.gamma`, discounted anew. A return's rewards are taken to be alike."""
-    if not (sac.horizon_share and 0 < sac.gamma < 1):
-        return batch
-    lower = gamma(sac, policy)
-    due = (lower < sac.gamma) & (batch.discount > 0)
-    discount = batch.discount ** (jnp.log(lower) / math.log(sac.gamma))
-    weight = (1 - discount) / (1 - lower) * (1 - sac.gamma) / (1 - batch.discount)
-    return batch._replace(
-        reward=jnp.where(due, weight * batch.reward, batch.reward), discount=jnp.where(due, discount, batch.discount)
-    )
 
 
 def span(sac: SAC, policy: Policy, replay: memory.Replay, slots: Array) -> tuple[int, Array]:

@@ -4,7 +4,8 @@ critics  minimise (Q(s, a) - y)^2,  y = r + gamma min Q'(s', a'),  a' = pi'(s') 
 actor    maximises Q1(s, pi(s)), once in `delay` updates of the critics
 targets  Q' <- (1 - tau) Q' + tau Q and likewise pi', when the actor moves
 
-On larger tasks the critics also predict the step, and r sums a few rewards where they are steady. Recipes do neither.
+Short episodes lower gamma, and `predict` uses the actor's moving average. On larger tasks the critics also predict the
+step, and r sums a few rewards where they are steady. Recipes do none of this.
 `fit` adds a pull towards the stored actions, which makes it TD3+BC: see td3_bc.py.
 """
 
@@ -14,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple, Self
 
 from quickstudy import settings as s
-from quickstudy.algorithms import actor_critic, td3_bc
+from quickstudy.algorithms import actor_critic, horizon, td3_bc
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets
 from quickstudy.algorithms.sizing import SPARED_FEATURES, default_decay, filled, require
 from quickstudy.algorithms.tables import tables
@@ -38,7 +39,8 @@ def clipped_double_q_target(reward: Array, discount: Array, next_twins: Array) -
 class TD3:
     """Twin Delayed DDPG, for continuous actions."""
 
-    gamma: s.Gamma = 0.99
+    gamma: s.Gamma = s.Usual(0.99)
+    horizon_share: s.HorizonShare = None
     hidden: s.Hidden = BY_TASK
     critic_hidden: s.CriticHidden = None
     learning_rate: s.LearningRate = BY_TASK
@@ -63,6 +65,7 @@ class TD3:
     conv: s.Conv = None
     hindsight: s.Hindsight = BY_TASK
     delay: s.Delay = 2
+    averaging: s.Averaging = BY_TASK
     exploration_noise: s.ExplorationNoise = 0.2
     target_noise: s.TargetNoise = 0.2
     target_noise_clip: s.TargetNoiseClip = 0.5
@@ -100,10 +103,11 @@ class TD3:
         policy, learner, replay = state
         batch_key, key = jax.random.split(key)
         batch = self.replayed(replay, policy.scaler, batch_key).scaled(policy.scaler)
+        policy, batch = horizon.shortened(self, policy, batch)
         learner, metrics = self.update_critic(learner, batch, key)
         due = learner.critic_optimiser.count % self.delay == 0
         moved = jax.lax.cond(due, lambda: self.update_actor(policy, learner, batch), lambda: (policy, learner))
-        return state._replace(policy=moved[0], learner=moved[1]), metrics
+        return state._replace(policy=moved[0], learner=moved[1]), metrics | horizon.metrics(self, policy)
 
     def update_critic(self, old: Learner, batch: memory.Batch, key: Array) -> tuple[Learner, Metrics]:
         target = self.critic_target(old, batch, key)
@@ -119,7 +123,7 @@ class TD3:
             return self.actor_loss(actor, old.critics, batch) + held
 
         actor, optimiser = old.actor_optimiser.step(policy.actor, jax.grad(loss)(policy.actor))
-        return policy._replace(actor=actor), old._replace(
+        return policy.moved(actor, optimiser.count, self.averaging), old._replace(
             actor_optimiser=optimiser,
             target_actor=maths.polyak(old.target_actor, actor, self.tau),
             target_critics=maths.polyak(old.target_critics, old.critics, self.tau),
@@ -127,14 +131,13 @@ class TD3:
         )
 
     def act(self, policy: Policy, carry: None, observation: Observation, key: Array, *, explore: bool) -> Decision:
-        action = jnp.tanh(policy.actor(policy.scaler.observation(observation)))
+        action = jnp.tanh((policy.actor if explore else policy.average)(policy.scaler.observation(observation)))
         if explore:
             action = jnp.clip(action + self.exploration_noise * jax.random.normal(key, action.shape), -1, 1)
         return action, None
 
     def observe(self, state: State, steps: Steps) -> State:
-        policy = state.policy._replace(scaler=state.policy.scaler.update(steps))
-        return State(policy, state.learner, state.memory.add(steps))
+        return State(state.policy.shown(steps), state.learner, state.memory.add(steps))
 
     def replayed(self, replay: memory.Replay, scaler: nets.Scaler, key: Array) -> memory.Batch:
         slots = memory.drawn(replay, key, self.batch_size, scaler.goals if self.hindsight else None)
@@ -144,7 +147,8 @@ class TD3:
 
     def resolve(self, spec: Spec) -> Self:
         require(spec, "continuous")
-        return filled(self, spec, n_step_if_steady=True, critic_decay=default_decay(spec, spared=SPARED_FEATURES))
+        decay = default_decay(spec, spared=SPARED_FEATURES)
+        return filled(self, spec, n_step_if_steady=True, critic_decay=decay, horizon_share=horizon.SHARE)
 
     def plan(self, spec: Spec) -> Plan:
         phase, episodes = Phase(self.update, self.updates_per_step, self.warmup), self.warmup_episodes or 0
@@ -168,13 +172,43 @@ class TD3:
             anchor=td3_bc.Anchor.slack(spec),
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
-        policy = Policy(scaler, actor)
+        to_average = jax.tree.map(jnp.zeros_like, actor) if (self.averaging or 1) > 1 else None
+        policy = Policy(scaler, actor, to_average)
+        if self.auto_scale or self.horizon_share:  # even while unread, so that an agent can go on with other settings
+            policy = policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 
 class Policy(NamedTuple):
     scaler: nets.Scaler
     actor: nets.Network
+    to_average: nets.Network | None = None  # a difference, so that it stays zero if a subclass's update leaves it out
+    sparsity: nets.Sparsity | None = None
+    time_limit: nets.TimeLimit | None = None
+
+    @property
+    def average(self) -> nets.Network:
+        """The actor's moving average, which acts when not exploring."""
+        return jax.tree.map(jnp.add, self.actor, self.to_average) if self.to_average else self.actor
+
+    def moved(self, actor: nets.Network, count: Array, span: int) -> Policy:
+        """With the actor's `count`-th step."""
+        if not self.to_average:
+            return self._replace(actor=actor)
+        average = maths.averaged(self.average, actor, count, span)
+        return self._replace(actor=actor, to_average=jax.tree.map(jnp.subtract, average, actor))
+
+    def settled(self, actor: nets.Network) -> Policy:
+        """With an actor that is its own average."""
+        return self._replace(actor=actor, to_average=jax.tree.map(jnp.zeros_like, self.to_average))
+
+    def shown(self, steps: Steps) -> Policy:
+        """With these steps in its statistics."""
+        return self._replace(
+            scaler=self.scaler.update(steps),
+            sparsity=self.sparsity and self.sparsity.update(steps),
+            time_limit=self.time_limit and self.time_limit.update(steps),
+        )
 
 
 class Learner(NamedTuple):

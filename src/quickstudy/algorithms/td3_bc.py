@@ -79,7 +79,7 @@ def clone(td3: Fittable, state: State, key: Array) -> tuple[State, Metrics]:
     actor, _ = jax.lax.fori_loop(0, updates, descend, (policy.actor, nets.Adam.of(policy.actor, CLONING_RATE)))
     scatter = abs(errors(actor, key, 1_024)).mean(axis=0)
     learner = learner._replace(target_actor=actor, anchor=learner.anchor._replace(scatter=scatter))
-    return state._replace(policy=policy._replace(actor=actor), learner=learner), {"scatter": scatter.max()}
+    return state._replace(policy=policy.settled(actor), learner=learner), {"scatter": scatter.max()}
 
 
 def improve(td3: Fittable, state: State, key: Array) -> tuple[State, Metrics]:
@@ -94,7 +94,7 @@ def improve(td3: Fittable, state: State, key: Array) -> tuple[State, Metrics]:
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(td3.update, state, key)[1])
     updates = jnp.maximum(_updates(td3, state) // ROUNDS, 1)
     state, mean, metrics = jax.lax.fori_loop(0, updates, update, (state, state.policy.actor, blank))
-    return state._replace(policy=state.policy._replace(actor=mean)), metrics
+    return state._replace(policy=state.policy.settled(mean)), metrics
 
 
 def _updates(td3: Fittable, state: State) -> Array:

@@ -19,11 +19,12 @@ class TimeLimit(eqx.Module):
     length: Array  # of that one
     longest: Array
     longest_truncated: Array
+    heeded: Array  # whether an update has gone by it
     copies: int = eqx.field(static=True)
 
     @classmethod
     def empty(cls, spec: Spec) -> Self:
-        return cls(jnp.int32(spec.copies), jnp.int32(0), jnp.int32(0), jnp.int32(0), spec.copies)
+        return cls(jnp.int32(spec.copies), jnp.int32(0), jnp.int32(0), jnp.int32(0), jnp.bool(False), spec.copies)
 
     def update(self, steps: Steps) -> Self:
         def count(seen: Self, row: tuple[Array, Array]) -> tuple[Self, None]:

@@ -22,7 +22,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     | dict(hope=0, entropy_per_action=-1, damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0)
     | dict(annealing=0, spared_decay=0, horizon_share=0, stray=0),
     PPO: dict(recurrent=False),
-    TD3: dict(hindsight=0, n_step_if_steady=False, warmup_episodes=0, annealing=0)
+    TD3: dict(hindsight=0, n_step_if_steady=False, warmup_episodes=0, annealing=0, horizon_share=0, averaging=1)
     | dict(damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0),
     DQN: dict(hindsight=0, annealing=0, critic_decay=0),
     OptionCritic: dict(diversity=0),
@@ -85,9 +85,10 @@ def upgraded_arrays(arrays: Mapping[str, np.ndarray], state: Mapping[str, "Shape
         upgraded |= blank(f"{scaler}goals/")
     for learner in owners("target_actor/head/layers/0/bias", "anchor/pull"):
         upgraded |= blank(f"{learner}anchor/")
-    # SAC may go on with more or fewer limits than it had. Their multipliers then start afresh, as do the other two.
+    # SAC may go on with more or fewer limits than it had. Their multipliers then start afresh, as do the other parts.
+    parts = "limits", "sparsity", "time_limit", "to_average"
     policies = [part for part in ("policy", "lagging") if f"{part}/scaler/rewards/unit" in upgraded]
-    for path in (f"{policy}/{part}/" for policy in policies for part in ("limits", "sparsity", "time_limit")):
+    for path in (f"{policy}/{part}/" for policy in policies for part in parts):
         had, fresh = [name for name in arrays if name.startswith(path)], blank(path)
         if {name: arrays[name].shape for name in had} != {name: array.shape for name, array in fresh.items()}:
             upgraded = {name: array for name, array in upgraded.items() if name not in had} | fresh
