@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import quickstudy as qs
+from benchmarks.harness.examples import PLANTS
 from benchmarks.harness.learning import by_seed, scored
 from benchmarks.probes.tasks import TASKS
 from quickstudy.runs.folder import Folder
@@ -71,6 +72,19 @@ def falls(charge, seed, steps=4_000):
     return {"falls": sum(length < 1_000 for length in ended)}
 
 
+def in_levels(plant):
+    """With an actuator of nine positions."""
+    env = plant()
+    levels = np.linspace(env.action_space.low, env.action_space.high, 9)
+    return gym.wrappers.TransformAction(env, levels.__getitem__, gym.spaces.Discrete(len(levels)))
+
+
+def on_plant(name, algorithm, seed):
+    plant, _ = PLANTS[name]
+    env = partial(in_levels, plant) if isinstance(algorithm, qs.DQN) else plant
+    return {"score": round(qs.evaluate(qs.Agent(env, algorithm, seed=seed).learn(4_000), env).mean, 1)}
+
+
 def changed(settings):
     return ", ".join(f"{name}={value}" for name, value in settings.items()) or "defaults"
 
@@ -97,6 +111,10 @@ SMALL_PIECES = [{}] + [
     dict(horizon_share=0) | piece
     for piece in ({}, dict(layer_norm=False), dict(auto_scale=False), dict(averaging=1), dict(updates_per_step=1))
 ]
+PLANT_PIECES = {
+    qs.TD3: [{}, dict(gamma=0.99), dict(averaging=1), dict(gamma=0.99, averaging=1)],
+    qs.DQN: [{}, dict(gamma=0.99), dict(n_step=3), dict(gamma=0.99, n_step=3)],
+}
 LONG_RETURNS = dict(n_step_if_terminal=False, n_step_if_steady=True)
 WITHOUT_FALLS = [LONG_RETURNS, LONG_RETURNS | dict(annealing=0, spared_decay=0)]
 # Each piece is taken away on a task that it is there for, until a step at which the defaults' curves have a score.
@@ -136,6 +154,10 @@ PARTS = {
     "small-pieces": (5, {
         f"{task}: {changed(settings)}": raced(task, qs.SAC(**settings))
         for task in ("pendulum", "inverted-pendulum", "reacher") for settings in SMALL_PIECES
+    }),
+    "plant-pieces": (3, {
+        f"{name}, {cls.__name__}: {changed(settings)}": partial(on_plant, name, cls(**settings))
+        for name in ("water_tank", "reactor") for cls, pieces in PLANT_PIECES.items() for settings in pieces
     }),
     "large-pieces": (3, {
         f"{env}: {changed(settings)}": partial(after, env, steps, algorithm=qs.SAC(**settings), every=steps)

@@ -46,6 +46,17 @@ def test_n_step_returns_of_a_steady_reward_under_a_time_limit(dqn):
     assert values(qs.Agent(Steady(SWITCH), dqn).learn(1_500)).max() == approx(10, abs=0.5)
 
 
+@pytest.mark.parametrize(("lasting", "settings", "span"), [(1, {}, 1), (60, {}, 3), (1, {"n_step": 2}, 2)])
+def test_a_return_spans_one_step_where_the_reward_keeps_changing_unless_the_span_is_set(lasting, settings, span):
+    class Probed(qs.DQN):
+        def losses(self, q, state, batch, key):
+            return batch.discount, batch.discount, batch.discount
+
+    dqn, state = started(Probed(gamma=0.5, hidden=(4,), auto_scale=False, replay_size=600, **settings), SWITCH_SPEC)
+    state = jax.jit(dqn.observe)(state, steps(np.arange(600) // lasting, spec=SWITCH_SPEC))
+    assert jax.jit(dqn.update)(state, KEY)[1]["q"] == approx(0.5**span, rel=0.1)
+
+
 def test_a_near_reward_beats_a_discounted_one_in_a_ring_that_wraps():
     class Patience(Toy):
         def respond(self, action):

@@ -1,4 +1,4 @@
-"""SAC and TD3 look ahead by a share of the time limit that their steps show."""
+"""SAC, TD3 and DQN look ahead by a share of the time limit that their steps show."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from pytest import approx
-from toys import HERE, KEY, LEVER_SPEC, Toy, jitted, push, started, steps
+from toys import HERE, KEY, LEVER_SPEC, SWITCH, SWITCH_SPEC, Toy, jitted, push, started, steps
 
 import quickstudy as qs
 from quickstudy.algorithms import horizon
@@ -110,6 +110,14 @@ def test_values_and_metrics_follow_it_until_a_gamma_is_set(cls):
     assert agent.values(HERE) == approx(200_000, rel=0.01) and agent.algorithm.horizon_share == 0
     agent.algorithm = cls(hidden=(16,), replay_size=500, gamma=0.999, horizon_share=0.2)
     assert agent.values(HERE) == approx(20_000, rel=0.01)
+
+
+def test_dqn_does_the_same_except_in_a_game_or_a_recipe():
+    agent = qs.Agent(Paid(SWITCH), qs.DQN(hidden=(16,), warmup=100, replay_size=500)).learn(500)
+    assert agent.metrics["gamma"] == approx(0.95) and agent.values(HERE) == approx([20_000] * 2, rel=0.01)
+    keeping = [qs.DQN(**recipe).resolve(SWITCH_SPEC) for recipe in qs.DQN.recipes.values()]
+    keeping.append(qs.DQN().resolve(replace(SWITCH_SPEC, game_length=20)))
+    assert {(dqn.horizon_share, dqn.n_step_if_steady) for dqn in keeping} == {(0, False)}
 
 
 def test_a_subclass_with_its_own_update_is_valued_by_the_gamma_that_it_used_and_acts_on_what_it_learned():

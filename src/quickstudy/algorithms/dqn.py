@@ -5,6 +5,7 @@
     target  Q' <- (1 - tau) Q' + tau Q, once in `target_every` updates
 
 With `distributional`, Q is the mean of a distribution over atoms, and the loss is its divergence from y's.
+By default, short episodes lower gamma, and r sums a few rewards only where they seldom change. Recipes do neither.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from msgspec import Meta
 
 from quickstudy import settings as s
+from quickstudy.algorithms import horizon
 from quickstudy.algorithms.parts import jax, jnp, maths, memory, nets, optax
 from quickstudy.algorithms.sizing import filled, require
 from quickstudy.algorithms.tables import tables
@@ -25,7 +27,7 @@ from quickstudy.settings import BY_TASK, doc, settings
 
 MOST_ACTIONS = 4_096
 STEADY_UPDATES = 10_000
-BENT_BY = {"learning_rate": dict(annealing=0)}
+BENT_BY = {"gamma": dict(horizon_share=0.0), "learning_rate": dict(annealing=0), "n_step": dict(n_step_if_steady=False)}
 
 
 @settings
@@ -33,6 +35,7 @@ class DQN:
     """Deep Q-learning with Rainbow's additions, for discrete actions."""
 
     gamma: s.Gamma = s.Usual(0.99)
+    horizon_share: s.HorizonShare = None
     hidden: s.Hidden = BY_TASK
     learning_rate: s.LearningRate = BY_TASK
     annealing: Annotated[
@@ -45,6 +48,7 @@ class DQN:
     warmup: s.Warmup = BY_TASK
     replay_size: s.ReplaySize = BY_TASK
     n_step: s.NStep = BY_TASK
+    n_step_if_steady: s.NStepIfSteady = None
     tau: s.Tau = BY_TASK
     target_every: Annotated[s.Count, doc("Updates between moves of the target. With tau=1 it is copied.")] = BY_TASK
     layer_norm: s.LayerNorm = True
@@ -111,9 +115,10 @@ class DQN:
             slots, weights = priorities.draw(batch_key, self.batch_size, beta)
         else:
             slots, weights = replay.draw(batch_key, self.batch_size), 1
-        batch = replay.read(slots, self.gamma, self.n_step)
+        span = memory.unchanged_steps(replay, slots) if self.n_step_if_steady else None
+        batch = replay.read(slots, self.gamma, self.n_step, span=span)
         batch = memory.with_hindsight(batch, replay, slots, batch_key, policy.scaler.goals, self.hindsight, self.gamma)
-        batch = batch.scaled(policy.scaler)
+        policy, batch = horizon.shortened(self, policy, batch.scaled(policy.scaler))
 
         def loss(q: nets.QNetwork) -> tuple[Array, tuple[Array, Array]]:
             losses, errors, value = self.losses(q, state, batch, key)
@@ -129,7 +134,7 @@ class DQN:
             priorities = priorities.set(slots, (errors + 1e-6) ** self.priority_alpha)
 
         metrics = {"loss": mean_loss, "q": value.mean(), "epsilon": self.epsilon_at(policy.steps)}
-        metrics |= {"sigma": q.mean_sigma()} if self.noisy else {}
+        metrics |= horizon.metrics(self, policy) | ({"sigma": q.mean_sigma()} if self.noisy else {})
         return State(policy._replace(q=q), Learner(target, optimiser), Memory(replay, priorities)), metrics
 
     def epsilon_at(self, steps: Array) -> Array:
@@ -151,7 +156,7 @@ class DQN:
         if self.clip_reward:
             steps = steps._replace(reward=jnp.clip(steps.reward, -1, 1))
         replay, count = before.add(steps), len(steps.reward)
-        policy = policy._replace(scaler=policy.scaler.update(steps), steps=policy.steps + count)
+        policy = horizon.shown(policy._replace(scaler=policy.scaler.update(steps), steps=policy.steps + count), steps)
         return State(policy, learner, Memory(replay, priorities and priorities.follow(before, replay, count)))
 
     def diagnose(self, metrics: Mapping[str, float]) -> Iterator[str]:
@@ -163,7 +168,8 @@ class DQN:
         require(spec, "discrete")
         if len(spec.choices) > 1 and math.prod(spec.choices) > MOST_ACTIONS:
             raise Error(f"it values every combination of the action's parts, and there are over {MOST_ACTIONS:,}")
-        return filled(self, spec)
+        vector = not (spec.images or spec.game_length)
+        return filled(self, spec, horizon_share=horizon.SHARE * vector, n_step_if_steady=vector)
 
     def plan(self, spec: Spec) -> Plan:
         phase = Phase(self.update, self.updates_per_step, self.warmup)
@@ -188,6 +194,8 @@ class DQN:
         priorities = memory.Priorities.empty(replay.capacity) if self.prioritized else None
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False)
         policy = Policy(scaler, q, q if self.averaging > 1 else None, jnp.int32(0))
+        if self.auto_scale or self.horizon_share:  # even while unread, so that an agent can go on with other settings
+            policy = horizon.watching(policy, spec)
         return State(policy, Learner(q, optimiser), Memory(replay, priorities))
 
 
@@ -196,6 +204,8 @@ class Policy(NamedTuple):
     q: nets.QNetwork
     average: nets.QNetwork | None  # acts when not exploring
     steps: Array
+    sparsity: nets.Sparsity | None = None
+    time_limit: nets.TimeLimit | None = None
 
 
 class Learner(NamedTuple):

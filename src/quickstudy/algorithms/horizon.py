@@ -1,4 +1,4 @@
-"""How SAC and TD3 lower their discount where episodes are short."""
+"""How SAC, TD3 and DQN lower their discount where episodes are short."""
 
 from __future__ import annotations
 
@@ -6,16 +6,28 @@ import math
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from quickstudy.algorithms.parts import jnp, memory
-from quickstudy.core import Array
+from quickstudy.algorithms.parts import jnp, memory, nets
+from quickstudy.core import Array, Spec, Steps
 
-ActorCritic: TypeAlias = Any  # SAC or TD3, whose modules import this one
+OffPolicy: TypeAlias = Any  # one of them, whose modules import this one
 Policy: TypeAlias = Any
 SHARE = 0.2  # of the time limit, by default
 SHORTEST_HORIZON = 20  # steps
 
 
-def gamma(algorithm: ActorCritic, policy: Policy) -> Array:
+def watching(policy: Policy, spec: Spec) -> Policy:
+    """With the statistics that the rule goes by."""
+    return policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
+
+
+def shown(policy: Policy, steps: Steps) -> Policy:
+    """With these steps in them."""
+    if not policy.time_limit:
+        return policy
+    return policy._replace(sparsity=policy.sparsity.update(steps), time_limit=policy.time_limit.update(steps))
+
+
+def gamma(algorithm: OffPolicy, policy: Policy) -> Array:
     """Values beyond an episode's end only add errors. A rare reward, though, may lie a whole episode away."""
     if not _may_shorten(algorithm, policy):
         return algorithm.gamma
@@ -23,14 +35,14 @@ def gamma(algorithm: ActorCritic, policy: Policy) -> Array:
     return jnp.where(policy.sparsity.sparse, algorithm.gamma, jnp.minimum(algorithm.gamma, 1 - 1 / horizon))
 
 
-def learned_gamma(algorithm: ActorCritic, policy: Policy) -> Array:
+def learned_gamma(algorithm: OffPolicy, policy: Policy) -> Array:
     """That of the critics' values. A subclass with an update of its own may never have lowered it."""
     if not _may_shorten(algorithm, policy):
         return algorithm.gamma
     return jnp.where(policy.time_limit.heeded, gamma(algorithm, policy), algorithm.gamma)
 
 
-def shortened(algorithm: ActorCritic, policy: Policy, batch: memory.Batch) -> tuple[Policy, memory.Batch]:
+def shortened(algorithm: OffPolicy, policy: Policy, batch: memory.Batch) -> tuple[Policy, memory.Batch]:
     """A scaled batch that was read with the set `gamma`, discounted anew. A return's rewards are taken to be alike."""
     if not _may_shorten(algorithm, policy):
         return policy, batch
@@ -43,9 +55,9 @@ def shortened(algorithm: ActorCritic, policy: Policy, batch: memory.Batch) -> tu
     )
 
 
-def metrics(algorithm: ActorCritic, policy: Policy) -> dict[str, Array]:
+def metrics(algorithm: OffPolicy, policy: Policy) -> dict[str, Array]:
     return {"gamma": gamma(algorithm, policy)} if algorithm.horizon_share else {}
 
 
-def _may_shorten(algorithm: ActorCritic, policy: Policy) -> bool:
+def _may_shorten(algorithm: OffPolicy, policy: Policy) -> bool:
     return bool(algorithm.horizon_share and 0 < algorithm.gamma < 1 and policy.time_limit)

@@ -39,10 +39,10 @@ def values(
         action, _ = algorithm.act(state.policy, None, observation, jax.random.key(0), explore=False)
     scaler: nets.Scaler = state.policy.scaler
     scaled = _scaled_values(algorithm, state, scaler.observation(observation), action)
-    if not isinstance(algorithm, SAC | TD3):
+    if not isinstance(algorithm, SAC | TD3 | DQN):
         return scaler.raw_value(scaled)
     gamma = horizon.learned_gamma(algorithm, state.policy)
-    if isinstance(algorithm, TD3):
+    if not isinstance(algorithm, SAC):
         return scaler.raw_value(scaled, gamma)
     offset = algorithm.reward_offset / (1 - gamma) if algorithm.gamma < 1 else 0
     return scaler.raw_value(scaled, gamma) / algorithm.reward_scale - offset

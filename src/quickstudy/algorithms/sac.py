@@ -229,7 +229,7 @@ class SAC:
         policy = Policy(scaler, actor, actor if self.averaging > 1 else None, nets.Limits.of(spec, self.warmup))
         # With `auto_scale` even while nothing reads them, so that an agent can go on with other settings.
         if self.auto_scale or self.novelty or self.sparse_targets or self.horizon_share:
-            policy = policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
+            policy = horizon.watching(policy, spec)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 
@@ -243,12 +243,8 @@ class Policy(NamedTuple):
 
     def shown(self, steps: Steps) -> Policy:
         """With these steps in its statistics."""
-        return self._replace(
-            scaler=self.scaler.update(steps),
-            limits=self.limits and self.limits.update(steps.next_observation.vector),
-            sparsity=self.sparsity and self.sparsity.update(steps),
-            time_limit=self.time_limit and self.time_limit.update(steps),
-        )
+        limits = self.limits and self.limits.update(steps.next_observation.vector)
+        return horizon.shown(self._replace(scaler=self.scaler.update(steps), limits=limits), steps)
 
     def penalty(self, next_vector: Array) -> Array:
         """For coming near the limits, in raw reward."""

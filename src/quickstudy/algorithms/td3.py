@@ -137,7 +137,8 @@ class TD3:
         return action, None
 
     def observe(self, state: State, steps: Steps) -> State:
-        return State(state.policy.shown(steps), state.learner, state.memory.add(steps))
+        policy = state.policy._replace(scaler=state.policy.scaler.update(steps))
+        return State(horizon.shown(policy, steps), state.learner, state.memory.add(steps))
 
     def replayed(self, replay: memory.Replay, scaler: nets.Scaler, key: Array) -> memory.Batch:
         slots = memory.drawn(replay, key, self.batch_size, scaler.goals if self.hindsight else None)
@@ -175,7 +176,7 @@ class TD3:
         to_average = jax.tree.map(jnp.zeros_like, actor) if (self.averaging or 1) > 1 else None
         policy = Policy(scaler, actor, to_average)
         if self.auto_scale or self.horizon_share:  # even while unread, so that an agent can go on with other settings
-            policy = policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
+            policy = horizon.watching(policy, spec)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 
@@ -201,14 +202,6 @@ class Policy(NamedTuple):
     def settled(self, actor: nets.Network) -> Policy:
         """With an actor that is its own average."""
         return self._replace(actor=actor, to_average=jax.tree.map(jnp.zeros_like, self.to_average))
-
-    def shown(self, steps: Steps) -> Policy:
-        """With these steps in its statistics."""
-        return self._replace(
-            scaler=self.scaler.update(steps),
-            sparsity=self.sparsity and self.sparsity.update(steps),
-            time_limit=self.time_limit and self.time_limit.update(steps),
-        )
 
 
 class Learner(NamedTuple):

@@ -6,7 +6,7 @@ from quickstudy.memory.priorities import Priorities
 from quickstudy.memory.replay import Batch, Replay
 from quickstudy.memory.returns import Returns
 from quickstudy.memory.rollout import Rollout, drain, rollout_store
-from quickstudy.memory.spans import steady_steps
+from quickstudy.memory.spans import steady_steps, unchanged_steps
 from quickstudy.memory.windows import rewritten, windows_from, windows_over
 
 __all__ = [
@@ -20,7 +20,7 @@ __all__ = [
     "drawn",
     "rewritten",
     "rollout_store",
-    "steady_steps",
+    "steady_steps", "unchanged_steps",
     "windows_from",
     "windows_over",
     "with_hindsight",

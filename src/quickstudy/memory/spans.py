@@ -18,3 +18,10 @@ def steady_steps(replay: Replay, slots: Array, offset_counts: Array) -> Array:
     centred = now - jnp.where(offset_counts, 0, now.sum() / count) * within
     change = jnp.sum((then - now) ** 2) / 2
     return jnp.where(change > 0, jnp.floor(MOST_CHANGE * jnp.sum(centred**2) / change), jnp.inf)
+
+
+def unchanged_steps(replay: Replay, slots: Array) -> Array:
+    """For how many whole steps the reward stays exactly the same. If it keeps changing, it tells of each action."""
+    following, linked = replay.successors(slots)
+    changes = jnp.sum(replay.rows.reward[following] != replay.rows.reward[slots])
+    return jnp.where(changes > 0, jnp.floor(linked.sum() / changes), jnp.inf)

@@ -61,7 +61,8 @@ class Sparsity(eqx.Module):
 
     def update(self, steps: Steps) -> Self:
         count, (low, high) = len(steps.reward), np.array([self.low, self.high], "float32")
-        effort = jnp.sum(((high + low) / 2 + (high - low) / 2 * steps.action) ** 2, axis=1)
+        action = steps.action[:, : len(low)]  # a choice takes no effort
+        effort = jnp.sum(((high + low) / 2 + (high - low) / 2 * action) ** 2, axis=1)
         own = -self.rows % self.copies + np.arange(0, count, self.copies)  # the last may lie beyond these steps
         reward, effort, terminated = jnp.stack([steps.reward, effort, steps.terminated])[:, own]
 

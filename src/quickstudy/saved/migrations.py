@@ -24,7 +24,7 @@ ABSENT_MEANS: dict[type, dict[str, object]] = {
     PPO: dict(recurrent=False),
     TD3: dict(hindsight=0, n_step_if_steady=False, warmup_episodes=0, annealing=0, horizon_share=0, averaging=1)
     | dict(damp_idle=False, action_gain=1, prediction_weight=0, critic_decay=0),
-    DQN: dict(hindsight=0, annealing=0, critic_decay=0),
+    DQN: dict(hindsight=0, annealing=0, critic_decay=0, horizon_share=0, n_step_if_steady=False),
     OptionCritic: dict(diversity=0),
     MBPO: dict(terminal_caution=1, corrected=False, start_blend=0),
     PADDPG: dict(dueling=False, stray=0, extremes=0, optimism=0, prioritized=False, averaging=1),
