@@ -73,10 +73,11 @@ def falls(charge, seed, steps=4_000):
 
 
 def in_levels(plant):
-    """With an actuator of nine positions."""
+    """With nine positions for each actuator."""
     env = plant()
-    levels = np.linspace(env.action_space.low, env.action_space.high, 9)
-    return gym.wrappers.TransformAction(env, levels.__getitem__, gym.spaces.Discrete(len(levels)))
+    low, high = env.action_space.low, env.action_space.high
+    levels = gym.spaces.MultiDiscrete([9] * len(low))
+    return gym.wrappers.TransformAction(env, lambda action: low + (high - low) * action / 8, levels)
 
 
 def on_plant(name, algorithm, seed):

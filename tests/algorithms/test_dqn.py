@@ -46,15 +46,24 @@ def test_n_step_returns_of_a_steady_reward_under_a_time_limit(dqn):
     assert values(qs.Agent(Steady(SWITCH), dqn).learn(1_500)).max() == approx(10, abs=0.5)
 
 
-@pytest.mark.parametrize(("lasting", "settings", "span"), [(1, {}, 1), (60, {}, 3), (1, {"n_step": 2}, 2)])
-def test_a_return_spans_one_step_where_the_reward_keeps_changing_unless_the_span_is_set(lasting, settings, span):
+@pytest.mark.parametrize(
+    ("settings", "lasting", "terminated", "span"),
+    [
+        (dict(gamma=0.99), 1, [], 1),
+        (dict(gamma=0.99), 60, [], 3),
+        (dict(gamma=0.99), 1, [599], 3),
+        (dict(gamma=0.9), 1, [599], 1),
+        (dict(gamma=0.9, n_step=2), 1, [], 2),
+    ],
+)
+def test_a_return_is_long_where_the_reward_lasts_or_an_ending_may_lie_far_ahead(settings, lasting, terminated, span):
     class Probed(qs.DQN):
         def losses(self, q, state, batch, key):
-            return batch.discount, batch.discount, batch.discount
+            return (jnp.median(batch.discount, keepdims=True),) * 3
 
-    dqn, state = started(Probed(gamma=0.5, hidden=(4,), auto_scale=False, replay_size=600, **settings), SWITCH_SPEC)
-    state = jax.jit(dqn.observe)(state, steps(np.arange(600) // lasting, spec=SWITCH_SPEC))
-    assert jax.jit(dqn.update)(state, KEY)[1]["q"] == approx(0.5**span, rel=0.1)
+    dqn, state = started(Probed(hidden=(4,), auto_scale=False, replay_size=600, **settings), SWITCH_SPEC)
+    state = jax.jit(dqn.observe)(state, steps(np.arange(600) // lasting, spec=SWITCH_SPEC, terminated=terminated))
+    assert jax.jit(lambda: dqn.update(state, KEY)[1]["q"])() == approx(dqn.gamma**span)
 
 
 def test_a_near_reward_beats_a_discounted_one_in_a_ring_that_wraps():

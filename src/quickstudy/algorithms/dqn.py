@@ -5,7 +5,7 @@
     target  Q' <- (1 - tau) Q' + tau Q, once in `target_every` updates
 
 With `distributional`, Q is the mean of a distribution over atoms, and the loss is its divergence from y's.
-By default, short episodes lower gamma, and r sums a few rewards only where they seldom change. Recipes do neither.
+By default, short episodes lower gamma, and r sums a few rewards only where they come late. Recipes do neither.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ class DQN:
             slots, weights = priorities.draw(batch_key, self.batch_size, beta)
         else:
             slots, weights = replay.draw(batch_key, self.batch_size), 1
-        span = memory.unchanged_steps(replay, slots) if self.n_step_if_steady else None
+        span = horizon.span(self, policy, replay, slots) if self.n_step_if_steady else None
         batch = replay.read(slots, self.gamma, self.n_step, span=span)
         batch = memory.with_hindsight(batch, replay, slots, batch_key, policy.scaler.goals, self.hindsight, self.gamma)
         policy, batch = horizon.shortened(self, policy, batch.scaled(policy.scaler))

@@ -1,4 +1,4 @@
-"""How SAC, TD3 and DQN lower their discount where episodes are short."""
+"""How SAC, TD3 and DQN lower their discount where episodes are short, and how far DQN's returns reach."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from quickstudy.core import Array, Spec, Steps
 OffPolicy: TypeAlias = Any  # one of them, whose modules import this one
 Policy: TypeAlias = Any
 SHARE = 0.2  # of the time limit, by default
-SHORTEST_HORIZON = 20  # steps
+SHORTEST_HORIZON, LONG_HORIZON = 20, 50  # steps
 
 
 def watching(policy: Policy, spec: Spec) -> Policy:
@@ -53,6 +53,12 @@ def shortened(algorithm: OffPolicy, policy: Policy, batch: memory.Batch) -> tupl
     return policy._replace(time_limit=replace(policy.time_limit, heeded=jnp.bool(True))), batch._replace(
         reward=jnp.where(due, weight * batch.reward, batch.reward), discount=jnp.where(due, discount, batch.discount)
     )
+
+
+def span(dqn: OffPolicy, policy: Policy, replay: memory.Replay, slots: Array) -> Array:
+    """A reward that keeps changing tells of each action at once. An ending that may lie far ahead does not."""
+    distant_ending = policy.scaler.rewards.terminates & (gamma(dqn, policy) > 1 - 1 / LONG_HORIZON)
+    return jnp.where(distant_ending, dqn.n_step, memory.unchanged_steps(replay, slots))
 
 
 def metrics(algorithm: OffPolicy, policy: Policy) -> dict[str, Array]:

@@ -21,7 +21,7 @@ def steady_steps(replay: Replay, slots: Array, offset_counts: Array) -> Array:
 
 
 def unchanged_steps(replay: Replay, slots: Array) -> Array:
-    """For how many whole steps the reward stays exactly the same. If it keeps changing, it tells of each action."""
+    """For how many whole steps the reward stays exactly the same."""
     following, linked = replay.successors(slots)
     changes = jnp.sum(replay.rows.reward[following] != replay.rows.reward[slots])
     return jnp.where(changes > 0, jnp.floor(linked.sum() / changes), jnp.inf)
