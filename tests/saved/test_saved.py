@@ -133,6 +133,12 @@ def test_a_file_of_format_1_with_a_team_and_a_bonus_opens():
     assert agent.predict({"right": HERE})[0]["right"] in SWITCH
 
 
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_each_player_in_a_file_of_format_1_gains_what_its_algorithm_has_gained(name):
+    agent = qs.load(KEPT / "1" / f"{name}-team.safetensors")
+    assert agent.steps == 20 and abs(agent.predict({"right": HERE})[0]["right"]) <= 1
+
+
 def test_a_file_of_format_1_with_history_and_overlap_learns_on():
     assert qs.load(KEPT / "1" / "history-overlap.safetensors", Drift()).learn(20).steps == 93
 

@@ -87,7 +87,8 @@ def upgraded_arrays(arrays: Mapping[str, np.ndarray], state: Mapping[str, "Shape
         upgraded |= blank(f"{learner}anchor/")
     # SAC may go on with more or fewer limits than it had. Their multipliers then start afresh, as do the other parts.
     parts = "limits", "sparsity", "time_limit", "to_average"
-    policies = [part for part in ("policy", "lagging") if f"{part}/scaler/rewards/unit" in upgraded]
+    found = (re.fullmatch(r"((?:policy|lagging)\b.*)/scaler/rewards/unit", name) for name in upgraded)
+    policies = [match[1] for match in found if match]  # a team has one for each player
     for path in (f"{policy}/{part}/" for policy in policies for part in parts):
         had, fresh = [name for name in arrays if name.startswith(path)], blank(path)
         if {name: arrays[name].shape for name in had} != {name: array.shape for name, array in fresh.items()}:
