@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, TypeAlias
 
+from quickstudy.algorithms import horizon
 from quickstudy.algorithms.parts import jax, nets
 from quickstudy.core import Array, Spec
 from quickstudy.settings import STEADY_UPDATES
 
 ActorCritic: TypeAlias = Any  # SAC or TD3, whose modules import this one
 
-# A discount that the user gives is not lowered, nor such a rate annealed, nor such a warm-up lengthened.
-BENT_BY: dict[str, dict[str, object]] = {
-    "gamma": dict(horizon_share=0.0),
+# A rate that the user gives is not annealed, nor such a warm-up lengthened.
+BENT_BY: dict[str, dict[str, object]] = horizon.BENT_BY | {
     "learning_rate": dict(annealing=0),
     "critic_learning_rate": dict(annealing=0),
     "warmup": dict(warmup_episodes=0),

@@ -27,7 +27,8 @@ from quickstudy.settings import BY_TASK, doc, settings
 
 MOST_ACTIONS = 4_096
 STEADY_UPDATES = 10_000
-BENT_BY = {"gamma": dict(horizon_share=0.0), "learning_rate": dict(annealing=0), "n_step": dict(n_step_if_steady=False)}
+LONG_HORIZON = 50  # steps
+BENT_BY = horizon.BENT_BY | {"learning_rate": dict(annealing=0), "n_step": dict(n_step_if_steady=False)}
 
 
 @settings
@@ -115,7 +116,7 @@ class DQN:
             slots, weights = priorities.draw(batch_key, self.batch_size, beta)
         else:
             slots, weights = replay.draw(batch_key, self.batch_size), 1
-        span = horizon.span(self, policy, replay, slots) if self.n_step_if_steady else None
+        span = self.span(policy, replay, slots) if self.n_step_if_steady else None
         batch = replay.read(slots, self.gamma, self.n_step, span=span)
         batch = memory.with_hindsight(batch, replay, slots, batch_key, policy.scaler.goals, self.hindsight, self.gamma)
         policy, batch = horizon.shortened(self, policy, batch.scaled(policy.scaler))
@@ -136,6 +137,11 @@ class DQN:
         metrics = {"loss": mean_loss, "q": value.mean(), "epsilon": self.epsilon_at(policy.steps)}
         metrics |= horizon.metrics(self, policy) | ({"sigma": q.mean_sigma()} if self.noisy else {})
         return State(policy._replace(q=q), Learner(target, optimiser), Memory(replay, priorities)), metrics
+
+    def span(self, policy: Policy, replay: memory.Replay, slots: Array) -> Array:
+        """A reward that keeps changing tells of each action at once. An ending that may lie far ahead does not."""
+        distant_ending = policy.scaler.rewards.terminates & (horizon.gamma(self, policy) > 1 - 1 / LONG_HORIZON)
+        return jnp.where(distant_ending, self.n_step, memory.unchanged_steps(replay, slots))
 
     def epsilon_at(self, steps: Array) -> Array:
         age, final = steps / self.epsilon_steps, min(self.epsilon, self.final_epsilon)
@@ -193,9 +199,7 @@ class DQN:
         replay = memory.Replay.empty(spec, self.replay_size, self.train_every)
         priorities = memory.Priorities.empty(replay.capacity) if self.prioritized else None
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False)
-        policy = Policy(scaler, q, q if self.averaging > 1 else None, jnp.int32(0))
-        if self.auto_scale or self.horizon_share:  # even while unread, so that an agent can go on with other settings
-            policy = horizon.watching(policy, spec)
+        policy = horizon.watching(self, Policy(scaler, q, q if self.averaging > 1 else None, jnp.int32(0)), spec)
         return State(policy, Learner(q, optimiser), Memory(replay, priorities))
 
 

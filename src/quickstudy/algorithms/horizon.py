@@ -1,4 +1,4 @@
-"""How SAC, TD3 and DQN lower their discount where episodes are short, and how far DQN's returns reach."""
+"""How SAC, TD3 and DQN lower their discount where episodes are short."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ from quickstudy.core import Array, Spec, Steps
 OffPolicy: TypeAlias = Any  # one of them, whose modules import this one
 Policy: TypeAlias = Any
 SHARE = 0.2  # of the time limit, by default
-SHORTEST_HORIZON, LONG_HORIZON = 20, 50  # steps
+SHORTEST_HORIZON = 20  # steps
+BENT_BY: dict[str, dict[str, object]] = {"gamma": dict(horizon_share=0.0)}  # one that the user gives is not lowered
 
 
-def watching(policy: Policy, spec: Spec) -> Policy:
-    """With the statistics that the rule goes by."""
+def watching(algorithm: OffPolicy, policy: Policy, spec: Spec, *, needed: bool = False) -> Policy:
+    """With the statistics that the rule goes by. `auto_scale` keeps them even unread, to go on with other settings."""
+    if not (needed or algorithm.horizon_share or algorithm.auto_scale):
+        return policy
     return policy._replace(sparsity=nets.Sparsity.empty(spec), time_limit=nets.TimeLimit.empty(spec))
 
 
@@ -53,12 +56,6 @@ def shortened(algorithm: OffPolicy, policy: Policy, batch: memory.Batch) -> tupl
     return policy._replace(time_limit=replace(policy.time_limit, heeded=jnp.bool(True))), batch._replace(
         reward=jnp.where(due, weight * batch.reward, batch.reward), discount=jnp.where(due, discount, batch.discount)
     )
-
-
-def span(dqn: OffPolicy, policy: Policy, replay: memory.Replay, slots: Array) -> Array:
-    """A reward that keeps changing tells of each action at once. An ending that may lie far ahead does not."""
-    distant_ending = policy.scaler.rewards.terminates & (gamma(dqn, policy) > 1 - 1 / LONG_HORIZON)
-    return jnp.where(distant_ending, dqn.n_step, memory.unchanged_steps(replay, slots))
 
 
 def metrics(algorithm: OffPolicy, policy: Policy) -> dict[str, Array]:

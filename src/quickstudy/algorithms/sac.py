@@ -227,9 +227,7 @@ class SAC:
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
         policy = Policy(scaler, actor, actor if self.averaging > 1 else None, nets.Limits.of(spec, self.warmup))
-        # With `auto_scale` even while nothing reads them, so that an agent can go on with other settings.
-        if self.auto_scale or self.novelty or self.sparse_targets or self.horizon_share:
-            policy = horizon.watching(policy, spec)
+        policy = horizon.watching(self, policy, spec, needed=bool(self.novelty or self.sparse_targets))
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 

@@ -174,9 +174,7 @@ class TD3:
         )
         scaler = nets.Scaler.of(spec, self.auto_scale, self.gamma, by_return=False, damp_idle=self.damp_idle)
         to_average = jax.tree.map(jnp.zeros_like, actor) if (self.averaging or 1) > 1 else None
-        policy = Policy(scaler, actor, to_average)
-        if self.auto_scale or self.horizon_share:  # even while unread, so that an agent can go on with other settings
-            policy = horizon.watching(policy, spec)
+        policy = horizon.watching(self, Policy(scaler, actor, to_average), spec)
         return State(policy, learner, memory.Replay.empty(spec, self.replay_size, self.train_every))
 
 
