@@ -139,6 +139,15 @@ def test_networks_grow_where_there_is_much_to_see_and_to_move(features, actions,
 
 
 @pytest.mark.parametrize(
+    ("features", "actions", "rate", "gain"),
+    [(10, 2, 3e-3, 1), (11, 3, 2.3e-3, 1.4), (25, 6, 2e-3, 1.5), (50, 6, 1.5e-3, 2.2), (100, 6, 1e-3, 3)],
+)
+def test_sac_slows_down_and_magnifies_actions_as_features_grow(features, actions, rate, gain):
+    sac = qs.SAC().resolve(Spec((True,) * features, low=(-1.0,) * actions, high=(1.0,) * actions))
+    assert (sac.learning_rate, sac.action_gain) == (rate, gain)
+
+
+@pytest.mark.parametrize(
     ("features", "actions", "decays"),
     [(10, 2, [0, 0]), (11, 3, [0.01, 0]), (17, 6, [0.02, 0]), (105, 8, [0.1, 0.08]), (348, 17, [0.1, 0.1])],
 )

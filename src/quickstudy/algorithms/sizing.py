@@ -12,6 +12,7 @@ from quickstudy.settings import Tables, as_set, is_unset
 
 T = TypeVar("T")
 SMALL, LARGE = 20, 40  # features times action dimensions, between which the defaults pass from one table to the other
+NARROW, WIDE = 25, 100  # features, between which a large task's pass from the narrow table to the plain one
 WIDTH_STEP = 16  # widths and batches are multiples of it, which a CPU's vectors fit
 SPARED_FEATURES = 25  # so many need no decay of the critics, which would only slow their fit
 SHORT_GAME = 10  # moves; it has so few positions that each can be learned
@@ -46,30 +47,40 @@ def task_kinds(spec: Spec) -> list[str]:
     return kinds + ["game"] * (spec.game_length > 0) + ["short game"] * (0 < spec.game_length <= SHORT_GAME)
 
 
+def _share(size: int, low: int, high: int) -> float:
+    """How far it is from `low` to `high`, by logarithms."""
+    return math.log(min(max(size, low), high) / low, high / low)
+
+
 def largeness(spec: Spec) -> float:
     """From 0, where the table for a vector holds, to 1, where that for a large vector does."""
-    size = SMALL if spec.images else min(max(spec.features * spec.action_size, SMALL), LARGE)
-    return math.log(size / SMALL, LARGE / SMALL)
+    return 0.0 if spec.images else _share(spec.features * spec.action_size, SMALL, LARGE)
 
 
-def _between(name: str, small: Any, large: Any, share: float) -> object:
-    """Whole numbers stay whole. What is not a number is the large table's."""
-    match small, large:
+def _between(name: str, start: Any, end: Any, share: float) -> object:
+    """Whole numbers stay whole. What is not a number is the end's."""
+    match start, end:
         case (int(first), *_), (int(last), *_):
-            return (_between(name, first, last, share),) * len(small if share < 0.5 else large)
-        case int(), int() if not isinstance(large, bool):
+            return (_between(name, first, last, share),) * len(start if share < 0.5 else end)
+        case int(), int() if not isinstance(end, bool):
             step = WIDTH_STEP if name.endswith(("hidden", "batch_size")) else 1
-            return round((small + share * (large - small)) / step) * step or min(small, large)
-        case int() | float(), int() | float() if not isinstance(large, bool):
-            return float(f"{small + share * (large - small):.2g}")
-    return large
+            return round((start + share * (end - start)) / step) * step or min(start, end)
+        case int() | float(), int() | float() if not isinstance(end, bool):
+            return float(f"{start + share * (end - start):.2g}")
+    return end
+
+
+def _moved(table: dict[str, Any], towards: dict[str, Any], share: float) -> dict[str, Any]:
+    if share == 1:
+        return table | towards
+    return table | {name: _between(name, table.get(name), end, share) for name, end in towards.items() if share}
 
 
 def _table(tables: Tables, spec: Spec, kinds: list[str]) -> dict[str, Any]:
-    small, large, share = tables.get("vector", {}), tables.get("large vector", {}), largeness(spec)
-    if share < 1:
-        large = {name: _between(name, small.get(name), value, share) for name, value in large.items() if share}
-    return small | large | {name: value for kind in kinds[1:] for name, value in tables.get(kind, {}).items()}
+    small, large, narrow = (tables.get(kind, {}) for kind in ("vector", "large vector", "narrow large vector"))
+    large = _moved(large, narrow, 1 - _share(spec.features, NARROW, WIDE))
+    vector = _moved(small, large, largeness(spec))
+    return vector | {name: value for kind in kinds[1:] for name, value in tables.get(kind, {}).items()}
 
 
 def default_decay(spec: Spec, spared: int = 0) -> float:
