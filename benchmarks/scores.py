@@ -118,6 +118,7 @@ PLANT_PIECES = {
 }
 LONG_RETURNS = dict(n_step_if_terminal=False, n_step_if_steady=True)
 WITHOUT_FALLS = [LONG_RETURNS, LONG_RETURNS | dict(annealing=0, spared_decay=0)]
+NOT_NARROW = dict(learning_rate=1e-3, annealing=0.5, action_gain=3)
 # Each piece is taken away on a task that it is there for, until a step at which the defaults' curves have a score.
 LARGE_PIECES = {
     ("Ant-v5", 20_000): [dict(prediction_weight=0), dict(action_gain=1), dict(damp_idle=False), dict(critic_decay=0)],
@@ -125,10 +126,10 @@ LARGE_PIECES = {
     ("HalfCheetah-v5", 20_000): [dict(warmup_episodes=0)],
     ("dm_control/walker-walk-v0", 25_000): [dict(hope=0), dict(entropy_per_action=-1), dict(delay=1)],
     ("Ant-v5", 100_000): [dict(annealing=0)],
-    ("Walker2d-v5", 100_000): [dict(annealing=0)],
-    ("HalfCheetah-v5", 100_000): WITHOUT_FALLS,
-    ("dm_control/cheetah-run-v0", 50_000): WITHOUT_FALLS,
-    ("dm_control/walker-walk-v0", 50_000): WITHOUT_FALLS,
+    ("Walker2d-v5", 100_000): [NOT_NARROW, dict(annealing=0)],
+    ("HalfCheetah-v5", 100_000): [NOT_NARROW, *WITHOUT_FALLS],
+    ("dm_control/cheetah-run-v0", 50_000): [NOT_NARROW, *WITHOUT_FALLS],
+    ("dm_control/walker-walk-v0", 50_000): [NOT_NARROW, *WITHOUT_FALLS],
 }
 
 # name: (seeds, {label: function of the seed})
