@@ -82,6 +82,12 @@ def test_sac_finds_a_reward_that_random_actions_never_reach_and_still_does_once_
     assert make("sac", Drift).learn(20).state.policy.sparsity.dense
 
 
+@pytest.mark.parametrize(("task", "rare"), [(Slope, True), (Drift, False)])
+def test_an_exploration_bonus_does_not_hide_whether_the_reward_is_rare(task, rare):
+    agent = qs.Agent(task, qs.Curious(ALGORITHMS["sac"]), seed=0).learn(20)
+    assert agent.state.policy.sparsity.sparse == rare
+
+
 def test_it_is_off_in_recipes_and_for_a_described_plant_and_yields_to_the_users_settings():
     def resolved(algorithm=ALGORITHMS["sac"], **facts):
         algorithm = algorithm.resolve(Spec((True, True), low=(-1.0,), high=(1.0,), **facts))

@@ -61,7 +61,7 @@ class Curious(Wrapper):
         if isinstance(self.algorithm, Supervised):
             raise Error("it keeps to the ground that it knows, so it takes no bonus. Leave that out")
         inner: Any = self.algorithm
-        if getattr(inner, "horizon_share", 0) is None:  # with the bonus, a rare reward would pass for a dense one
+        if getattr(inner, "horizon_share", 0) is None:  # who asks for a bonus expects a reward that lies far ahead
             inner = replace(inner, horizon_share=0.0)
         return replace(self, algorithm=inner.resolve(spec))
 
@@ -98,7 +98,11 @@ class Curious(Wrapper):
         bonus = self.bonus_for(learner, steps) if bonus is None else bonus
         inner = self.algorithm.observe(_inner(state), steps._replace(reward=steps.reward + bonus))
         learner = learner._replace(inner=inner.learner, bonus=bonus.mean())
-        return State(inner.policy, learner, Memory(inner.memory, state.memory.seen.add(steps._replace(carry=None))))
+        policy = inner.policy
+        if isinstance(getattr(policy, "sparsity", None), nets.Sparsity):
+            # With the bonus, a rare reward would pass for a dense one.
+            policy = policy._replace(sparsity=state.policy.sparsity.update(steps))
+        return State(policy, learner, Memory(inner.memory, state.memory.seen.add(steps._replace(carry=None))))
 
     def update(self, state: State, key: Array) -> tuple[State, Metrics]:
         old = state.learner
