@@ -11,7 +11,7 @@ from quickstudy.agent.loop import HANDOVER
 from quickstudy.engine.seeds import reset_seed
 
 PARTS = ["trips", "handover", "vary", "limit"]
-TRIPPING = {"distillation": 15_000, "boiler_drum": 15_000, "wind_turbine": 15_000, "reactor.py:Reactor": 5_000}
+TRIPPING = {"four_tank": 15_000, "distillation": 15_000, "boiler_drum": 15_000, "reactor.py:Reactor": 5_000}
 HEATER, PID = (f"{HERE.parent / 'examples' / 'heater.py'}:{name}" for name in ("Heater", "Controller"))
 FOULING, HOTTEST, STEPS = (0, 0.3), 55, 4_000
 SIDES = "agent", "controller"
