@@ -37,6 +37,10 @@ def goal(algorithm, budget):
     return scoring(GOAL, algorithm, 0.75, budget, every=15_000)
 
 
+def climbing(learner):
+    return partial(until, CAR, learner, "mean", 90, 2_000, 50_000, 20)
+
+
 def with_bonuses(measure, algorithm):
     bonuses = {bonus: qs.Curious(algorithm, bonus=bonus) for bonus in ("rnd", "curiosity")}
     return {label: measure(learner) for label, learner in (bonuses | {"no bonus": algorithm}).items()}
@@ -60,7 +64,8 @@ PARTS = {
             for share in (True, False)
         },
     ),
-    "car": (5, with_bonuses(lambda learner: partial(until, CAR, learner, "mean", 90, 2_000, 50_000, 20), PLAIN_SAC)),
+    "car": (5, with_bonuses(climbing, PLAIN_SAC)),
+    "car-search": (5, with_bonuses(climbing, qs.SAC())),
     "goal-only": (1, with_bonuses(lambda learner: scoring(GOAL_ONLY, learner, 0.9, 100_000), qs.PADDPG())),
 }
 
