@@ -1,7 +1,7 @@
 """Fifty times kill -9, at random moments of runs of every algorithm.
 
-Each kill but a run's first hits a resumed run. Checkpoints come twenty times a second, so that many kills land in the
-middle of one. With `exact` ones, the finished run must equal one that was never stopped: every array of the checkpoint
+Each kill but a run's first hits a resumed run. Checkpoints come twenty times a second, and many kills wait for one to
+be under way. With `exact` ones, the finished run must equal one that was never stopped: every array of the checkpoint
 and of the best file, and every log row.
 """
 
@@ -65,10 +65,14 @@ def finish(folder, *job):
     assert process.exitcode == 0, folder.with_suffix(".log").read_text()
 
 
+def is_mid_write(folder):
+    return any(folder.glob(".*.partial"))
+
+
 def kill_once(folder, job, dice):
     """Whether it was alive to be killed, whether a file was half written, and how many processes outlived it."""
     process, began, log = started(folder, *job), time.time(), folder / "episodes.csv"
-    if dice.random() < 0.8:  # otherwise it is still starting, or compiling
+    if learning := dice.random() < 0.8:  # otherwise it is still starting, or compiling
         while process.is_alive() and not (log.exists() and log.stat().st_mtime > began):
             time.sleep(0.01)
         size = log.stat().st_size
@@ -79,10 +83,13 @@ def kill_once(folder, job, dice):
         time.sleep(dice.uniform(0, 3))
     assert process.is_alive(), folder.with_suffix(".log").read_text()
     children = psutil.Process(process.pid).children(recursive=True)
+    if learning and dice.random() < 0.5:  # on a fast disk, chance alone seldom finds a write under way
+        while process.is_alive() and not is_mid_write(folder):
+            time.sleep(0.0001)
     process.kill()
     process.join()
     left = [child for child in psutil.wait_procs(children, timeout=5)[1] if child.status() != psutil.STATUS_ZOMBIE]
-    return process.exitcode == -9, any(folder.glob(".*.partial")), len(left)
+    return process.exitcode == -9, is_mid_write(folder), len(left)
 
 
 def contents(path):
