@@ -37,4 +37,4 @@ def run(part, bench):
 
 
 def smoke():
-    return costs.replay("sac", sizes=(300, 600), filled=100, turns=1)
+    return costs.replay("sac", sizes=(300, 300), filled=100, turns=1)

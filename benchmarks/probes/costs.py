@@ -17,14 +17,12 @@ def replay(algorithm, sizes=(10_000, 1_000_000), filled=2_000, turns=12):
     import quickstudy as qs
     from quickstudy.algorithms import named
 
-    agents = {}
+    agents = []
     for rows in sizes:
         agent = qs.Agent("Pendulum-v1", named(algorithm)(replay_size=rows)).learn(filled)
         _fill(agent.session.engine, filled)
-        agents[rows] = agent.learn(100)
-    times = [
-        [seconds(lambda agent=agent: agent.learn(250)) / 250 * 1e3 for agent in agents.values()] for _ in range(turns)
-    ]
+        agents.append(agent.learn(100))
+    times = [[seconds(lambda agent=agent: agent.learn(250)) / 250 * 1e3 for agent in agents] for _ in range(turns)]
     small, large = map(median, zip(*times, strict=True))
     return {f"ms at {sizes[0]:,} rows": small, f"ms at {sizes[1]:,} rows": large, "ratio": large / small}
 
@@ -37,7 +35,7 @@ def _fill(engine, rows):
     for name in [name for name in arrays if name.startswith(prefix + "rows/") and len(arrays[name])]:
         arrays[name] = np.resize(arrays[name][:rows], (ring.capacity, *arrays[name].shape[1:]))
     arrays[prefix + "size"] = np.array(ring.capacity, "int32")
-    engine.restore(arrays, vars(engine.counters))
+    engine.restore(arrays, engine.counters)
 
 
 def demo():
