@@ -157,6 +157,12 @@ def test_overlap_lags_by_one_chunk_whatever_the_timing_and_resumes_exactly(tmp_p
     assert qs.evaluate(agent.learn(500), Drift).mean > -2
 
 
+def test_overlap_learns_the_same_however_its_updates_are_cut_into_calls(monkeypatch):
+    whole = qs.Agent(Drift, SAC, overlap=True).learn(60).session.engine.networks()
+    monkeypatch.setattr("quickstudy.engine.engine.PIECE", 2)
+    np.testing.assert_equal(qs.Agent(Drift, SAC, overlap=True).learn(60).session.engine.networks(), whole)
+
+
 def test_an_algorithm_that_learns_on_policy_never_lags():
     def run(overlap):
         return qs.Agent(Drift(gym.spaces.Discrete(2)), ALGORITHMS["ppo"], overlap=overlap).learn(200)

@@ -13,13 +13,14 @@ from quickstudy.core import Algorithm, Metrics, Observation, Spec, State, Steps
 from quickstudy.engine import schedule, seeds
 from quickstudy.engine.capacity import require_room
 from quickstudy.engine.pending import blank_steps, copy_rows, padded, rows_of, write_row
-from quickstudy.engine.programs import Programs, programs_for
+from quickstudy.engine.programs import WHOLE, Programs, programs_for
 from quickstudy.engine.schedule import Counters
 from quickstudy.engine.seeds import Stream
 from quickstudy.engine.trees import in_order, named_leaves, with_blank_tail, without_blank_tail
 from quickstudy.errors import Diverged, Mismatch
 
 BLOCK_BYTES = 2**20  # of prefilled steps, in one call
+PIECE = 20  # updates in one call, with overlap. Where XLA has one thread, acting waits for the call under way.
 
 
 class Lagging(NamedTuple):
@@ -228,7 +229,7 @@ class Engine:
             self._learn(lesson)
 
     def _learn(self, lesson: Lesson) -> None:
-        self.note(lesson, self.programs.advance(self._leaves, *lesson))
+        self.note(lesson, self.programs.advance(self._leaves, *lesson, PIECE if self.overlap else WHOLE))
 
     def note(self, lesson: Lesson, reports: Sequence[Metrics]) -> None:
         for times, report in zip(lesson.due.tolist(), reports, strict=True):

@@ -23,6 +23,7 @@ from quickstudy.errors import Error
 
 Work = Callable[[State, Array], tuple[State, Metrics]]
 Changes = list[Array | None]  # a state's leaves, with None for each that stays as it was
+WHOLE = 2**31 - 1  # runs of a phase in one call
 FEW_ROWS = 16  # in a chunk, up to which storing it is so little work that optimising that would never pay
 
 # Each call's result is needed at once, and handing a small program to another thread costs as much as running it.
@@ -47,8 +48,8 @@ def _merged(old: list[Array], changes: Changes) -> list[Array]:
     return [before if after is None else after for before, after in zip(old, changes, strict=True)]
 
 
-def _repeat(work: Work, times: Array, state: State, key: Array) -> tuple[State, Metrics]:
-    """Runs a phase in a compiled loop whose length is data, and averages its metrics."""
+def _repeat(work: Work, times: Array, state: State, key: Array, first: ArrayLike = 0) -> tuple[State, Metrics]:
+    """Runs a phase in a compiled loop whose length is data, and averages its metrics. Its turns count from `first`."""
     leaves = jax.tree.leaves(state)
     structure: PyTreeDef = jax.tree.structure(state)
 
@@ -58,7 +59,7 @@ def _repeat(work: Work, times: Array, state: State, key: Array) -> tuple[State, 
         return _changes(leaves, structure.flatten_up_to(after)), metrics
 
     def once(index: Array, running: tuple[Changes, Metrics]) -> tuple[Changes, Metrics]:
-        changes, metrics = run(_merged(leaves, running[0]), jax.random.fold_in(key, index))
+        changes, metrics = run(_merged(leaves, running[0]), jax.random.fold_in(key, first + index))
         return changes, {name: total + metrics[name] / times for name, total in running[1].items()}
 
     shapes, names = run.eval_shape(leaves, key)
@@ -154,28 +155,36 @@ class Programs:
         return self._call((explore, len(observation.vector)), act, policy, carry, observation, key)
 
     def advance(
-        self, state: list[Array], steps: Steps, due: np.ndarray, key: np.ndarray, step: ArrayLike = 0
+        self,
+        state: list[Array],
+        steps: Steps,
+        due: np.ndarray,
+        key: np.ndarray,
+        step: ArrayLike = 0,
+        piece: int = WHOLE,
     ) -> list[Metrics]:
         """Hands over a chunk of steps and runs each phase `due` times. Like the next two, it changes `state` in place.
 
-        Each phase is a program of its own: the compiler's memory grows with a program's size.
+        Each phase is a program of its own: the compiler's memory grows with a program's size. One call runs it at most
+        `piece` times, which changes nothing but the metrics: they are the last call's.
         """
 
         def observe(tree: State, steps: Steps) -> tuple[State, Metrics]:
             return self.algorithm.observe(tree, steps), {}
 
-        def run(index: int, tree: State, due: Array, key: Array, step: Array) -> tuple[State, Metrics]:
+        def run(index: int, tree: State, due: Array, first: Array, key: Array, step: Array) -> tuple[State, Metrics]:
             key, times = jax.random.fold_in(as_key(key), index), due[index] if uneven else self.common(due[index])
-            return self._run(lambda own: own.plan(self.spec).phases[index].run, times, tree, key, step)
+            return self._run(lambda own: own.plan(self.spec).phases[index].run, times, tree, key, step, first)
 
         now = np.asarray(step, "float32") if self._schedules else None
         uneven = self.stacked and bool((due != due[0]).any())  # as where a phase counts episodes
         self._change("observe", observe, state, steps, effort=self._observing)
         reports: list[Metrics] = [{} for _ in self.plan.phases]
         for index in range(len(reports)):
-            if not self.can_advance or due[..., index].any():
-                name, phase = ("phase", index, uneven), functools.partial(run, index)
-                reports[index] = self._change(name, phase, state, due, key, now, effort=self._learning)
+            name, phase = ("phase", index, uneven), functools.partial(run, index)
+            for first in range(0, max(int(due[..., index].max()), not self.can_advance), piece):
+                turns = np.clip(due - first, 0, piece), np.full(due.shape[:-1], first, "int32")
+                reports[index] = self._change(name, phase, state, *turns, key, now, effort=self._learning)
         self.can_advance = True
         return reports
 
@@ -206,13 +215,13 @@ class Programs:
         self._change("store", store, state, steps, chunks, effort="lean")
 
     def _run(
-        self, work_of: Callable[[Any], Work], times: Array, state: State, key: Array, step: Array
+        self, work_of: Callable[[Any], Work], times: Array, state: State, key: Array, step: Array, first: ArrayLike = 0
     ) -> tuple[State, Metrics]:
         """`work_of` picks the function from the algorithm, whose schedules stand as they do at this step."""
         if not self._schedules:
-            return _repeat(work_of(self.algorithm), times, state, key)
+            return _repeat(work_of(self.algorithm), times, state, key, first)
         work = work_of(annealing.settings_at(self.algorithm, step))
-        state, metrics = _repeat(work, times, annealing.optimisers_at(state, step), key)
+        state, metrics = _repeat(work, times, annealing.optimisers_at(state, step), key, first)
         values = {name: annealing.value_at(schedule, step) for name, schedule in self._schedules.items()}
         return annealing.optimisers_at(state, None), metrics | values
 
