@@ -70,6 +70,10 @@ def test_the_users_xla_flags_hold(monkeypatch):
     assert cache.options_for("full") == {} and cache.options_for("lean") == {"xla_cpu_use_fusion_emitters": False}
 
 
+def test_a_gpu_is_given_none_of_the_options_that_are_for_a_cpu():
+    assert all(cache.options_for(effort, "gpu") == {} for effort in cache.OPTIONS)
+
+
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     """JAX's cache in a folder of this test's own, which keeps every program."""

@@ -98,15 +98,17 @@ def _with_options(lowered: Lowered, options: dict[str, Any]) -> Compiled:
     return _healing(lowered)
 
 
-def options_for(effort: Effort) -> dict[str, Any]:
+def options_for(effort: Effort, device: str = "cpu") -> dict[str, Any]:
     """Without those that the user has set in XLA_FLAGS, which these would override."""
+    if device != "cpu":  # XLA does not support a level below 2 on a GPU
+        return {}
     return {name: value for name, value in OPTIONS[effort].items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
-def compiled(function: Wrapped, *arguments: object, effort: Effort = "full") -> Compiled:
+def compiled(function: Wrapped, *arguments: object, effort: Effort = "full", device: str = "cpu") -> Compiled:
     """Compiles a jitted function for these arguments. The result refuses other shapes, so it never recompiles."""
     own_folder()
-    program = _with_options(function.lower(*arguments), options_for(effort))
+    program = _with_options(function.lower(*arguments), options_for(effort, device))
     with suppress(OSError, TypeError, AttributeError):  # glibc holds on to the compiler's hundreds of megabytes
         ctypes.CDLL(None).malloc_trim(0)
     return program

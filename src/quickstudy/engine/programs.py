@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.stages import Compiled
+from jax.stages import Compiled, Wrapped
 from jax.tree_util import PyTreeDef
 from numpy.typing import ArrayLike
 
@@ -93,6 +93,9 @@ class Programs:
         self._observing: Effort = "least" if self.plan.chunk <= FEW_ROWS and not spec.images else "lean"
         self.can_advance = False  # without compiling
 
+    def compiled(self, function: Wrapped, *arguments: object, effort: Effort = "full") -> Compiled:
+        return compiled(function, *arguments, effort=effort, device=self.device.platform)
+
     def over_seeds(self, function: Callable) -> Callable:
         return jax.vmap(function, axis_name="seeds") if self.stacked else function
 
@@ -109,7 +112,7 @@ class Programs:
             if name not in self._compiled:
                 with jax.default_device(self.device):
                     jitted = jax.jit(self._traced(name, function, *arguments))
-                    self._compiled[name] = compiled(jitted, *arguments, effort=effort)
+                    self._compiled[name] = self.compiled(jitted, *arguments, effort=effort)
             return self._compiled[name](*arguments)
 
     def _change(
@@ -131,7 +134,7 @@ class Programs:
                     shapes, _ = traced.eval_shape(state, arguments)
                     changed = [index for index, shape in enumerate(shapes) if shape is not None]
                     jitted = jax.jit(lambda *flat: traced(list(flat[:-1]), flat[-1]), donate_argnums=changed)
-                    self._compiled[name] = compiled(jitted, *state, arguments, effort=effort)
+                    self._compiled[name] = self.compiled(jitted, *state, arguments, effort=effort)
             arrays, metrics = self._compiled[name](*state, arguments)
         state[:] = _merged(state, arrays)
         return metrics

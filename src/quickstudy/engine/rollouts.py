@@ -10,7 +10,6 @@ from jax import Array
 from jax.stages import Compiled
 
 from quickstudy.core import Observation, Steps
-from quickstudy.engine.cache import compiled
 from quickstudy.engine.programs import Programs, as_key, single_precision
 
 
@@ -69,14 +68,14 @@ class Rollouts:
             return Position(_typed_as(stepped, state), seen, carry, jnp.ones(self._copies, bool))
 
         with jax.default_device(self.programs.device):
-            self._start = self._start or compiled(jax.jit(start), key, effort="least")
+            self._start = self._start or self.programs.compiled(jax.jit(start), key, effort="least")
         return self._start(key)
 
     def run(self, policy: list[Array], request: Request) -> tuple[Position, tuple[Steps, dict[str, np.ndarray]]]:
         """Rows beyond the rounds that were asked for are blank."""
         if not self._run:
             with jax.default_device(self.programs.device):
-                self._run = compiled(jax.jit(self.programs.over_seeds(self._rounds)), policy, request)
+                self._run = self.programs.compiled(jax.jit(self.programs.over_seeds(self._rounds)), policy, request)
         position, rows = self._run(policy, request)
         return position, jax.tree.map(np.asarray, rows)
 
