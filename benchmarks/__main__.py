@@ -7,13 +7,11 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import NAMES, PACKAGE, Bench, purpose
-
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"], "1")
+from benchmarks.harness import NAMES, ONE_THREAD, PACKAGE, Bench, purpose
 
 
 def pin(core):
-    """Holds this process, and so its children, to one core."""
+    """Holds this process, and so its children, to one core and no GPU."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0)) if core is None else core})
     os.environ.update(ONE_THREAD, JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="")
@@ -37,7 +35,8 @@ def main(words=None):
     options = parser.parse_args(words)
 
     if not options.report_only:
-        pin(options.core)  # before NumPy and JAX count the cores
+        if options.name != "gpu":  # whose driver and compiler have threads of their own
+            pin(options.core)  # before NumPy and JAX count the cores
         for source in filter(None, [PACKAGE, os.environ.get("EARLIER")]):
             compileall.compile_dir(source, quiet=1)  # so that no timed start-up does it
     benchmark = import_module(f"benchmarks.{options.name}")

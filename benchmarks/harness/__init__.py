@@ -15,6 +15,7 @@ from benchmarks.harness.stamp import stamp
 HERE = Path(__file__).resolve().parent.parent
 NAMES = sorted(path.stem for path in HERE.glob("[!_]*.py"))
 SLEEPER = f"{HERE / 'probes' / 'sleeper.py'}:Sleeper"
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"], "1")
 PEERS = HERE / ".peers"
 PEER_PACKAGES = ["stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "sbx-rl==0.28.0", "ale-py", "opencv-python-headless"]
 

@@ -15,14 +15,24 @@ def cpu_seconds(work):
     return seconds(work, time.process_time)
 
 
+def device_seconds(work):
+    """A GPU's work is not in this process's CPU time."""
+    import jax
+
+    return cpu_seconds(work) if jax.default_backend() == "cpu" else seconds(work)
+
+
 def score(policy):
     import quickstudy as qs
 
     return qs.evaluate(policy, "CartPole-v1", episodes=10).mean
 
 
-def ppo(kind, seed, steps):
-    """The first update, which compiles, is not timed. `plain` has the default settings, and the others QUICK."""
+def ppo(kind, seed, steps, scale=1):
+    """The first update, which compiles, is not timed. `plain` has the default settings, and the others QUICK.
+
+    On gymnax, `scale` multiplies the copies, the rollout and the batch.
+    """
     import quickstudy as qs
 
     if kind == "plain":
@@ -32,9 +42,10 @@ def ppo(kind, seed, steps):
     elif kind == "own":
         agent = qs.Agent(qs.Environment("CartPole-v1", in_process=True), qs.PPO(**QUICK), seed=seed, copies=COPIES)
     else:
-        agent = qs.Agent("gymnax/CartPole-v1", qs.PPO(**QUICK), seed=seed, copies=COPIES)
+        scaled = qs.PPO(**QUICK | dict(rollout=scale * ROLLOUT, batch_size=scale * BATCH))
+        agent = qs.Agent("gymnax/CartPole-v1", scaled, seed=seed, copies=scale * COPIES)
     agent.learn(agent.algorithm.rollout)
-    spent = cpu_seconds(lambda: agent.learn(steps))
+    spent = device_seconds(lambda: agent.learn(steps))
     return {"steps": steps, "steps a second": round(steps / spent), "score": score(agent)}
 
 
@@ -51,7 +62,7 @@ def cohort(name, seeds, together, steps):
         learners = agents = [qs.Agent(*task, seed=seed, copies=copies) for seed in range(seeds)]
     for learner in learners:
         learner.learn(steps // 10)
-    spent = cpu_seconds(lambda: [learner.learn(steps) for learner in learners])
+    spent = device_seconds(lambda: [learner.learn(steps) for learner in learners])
     return {"steps a second": round(seeds * steps / spent), "scores": [score(agent) for agent in agents]}
 
 
@@ -69,7 +80,7 @@ class FiveValues:
         return observation, state, reward, terminated | truncated, info
 
 
-def rejax_ppo(seed, steps):
+def rejax_ppo(seed, steps, scale=1):
     """With QUICK's settings and our scaling. Its whole run is one program, whose compiling is not timed."""
     import gymnax
     import jax
@@ -78,13 +89,13 @@ def rejax_ppo(seed, steps):
     env, params = gymnax.make("CartPole-v1")
     algorithm = rejax.PPO.create(
         env=FiveValues(env), env_params=params, total_timesteps=steps, eval_freq=steps, skip_initial_evaluation=True,
-        num_envs=COPIES, num_steps=ROLLOUT // COPIES, num_minibatches=ROLLOUT // BATCH, num_epochs=EPOCHS,
+        num_envs=scale * COPIES, num_steps=ROLLOUT // COPIES, num_minibatches=ROLLOUT // BATCH, num_epochs=EPOCHS,
         learning_rate=RATE, max_grad_norm=0.5, normalize_observations=True, normalize_rewards=True,
         agent_kwargs={"hidden_layer_sizes": HIDDEN, "activation": "tanh"},
     ).replace(eval_callback=lambda *_: 0)  # fmt: skip
     key, states = jax.random.PRNGKey(seed), []
     train = jax.jit(algorithm.train).lower(key).compile()
-    spent = cpu_seconds(lambda: states.append(jax.block_until_ready(train(key)[0])))
+    spent = device_seconds(lambda: states.append(jax.block_until_ready(train(key)[0])))
     act, keys = jax.jit(algorithm.make_act(states[0])), iter(jax.random.key_data(jax.random.split(key, 5_000)).tolist())
     policy = lambda observation: int(act(observation, jax.numpy.array(next(keys), "uint32")))  # noqa: E731
     return {"steps": steps, "steps a second": round(steps / spent), "score": score(policy)}
