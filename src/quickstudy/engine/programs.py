@@ -48,7 +48,7 @@ def _merged(old: list[Array], changes: Changes) -> list[Array]:
     return [before if after is None else after for before, after in zip(old, changes, strict=True)]
 
 
-def _repeat(work: Work, times: Array, state: State, key: Array, first: ArrayLike = 0) -> tuple[State, Metrics]:
+def _repeat(work: Work, times: Array, state: State, key: Array, first: Array | int = 0) -> tuple[State, Metrics]:
     """Runs a phase in a compiled loop whose length is data, and averages its metrics. Its turns count from `first`."""
     leaves = jax.tree.leaves(state)
     structure: PyTreeDef = jax.tree.structure(state)
@@ -218,7 +218,13 @@ class Programs:
         self._change("store", store, state, steps, chunks, effort="lean")
 
     def _run(
-        self, work_of: Callable[[Any], Work], times: Array, state: State, key: Array, step: Array, first: ArrayLike = 0
+        self,
+        work_of: Callable[[Any], Work],
+        times: Array,
+        state: State,
+        key: Array,
+        step: Array,
+        first: Array | int = 0,
     ) -> tuple[State, Metrics]:
         """`work_of` picks the function from the algorithm, whose schedules stand as they do at this step."""
         if not self._schedules:
