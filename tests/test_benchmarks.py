@@ -11,7 +11,7 @@ from benchmarks.harness import HERE, NAMES, Bench
 from benchmarks.harness.stamp import commit
 
 RESULTS = HERE / "results"
-SLOW = {"exports", "kills", "study"}  # `make smoke` runs these too
+SLOW = {"exports", "gpu", "kills", "study"}  # `make smoke` runs these too
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in SLOW])
